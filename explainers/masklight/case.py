@@ -1,0 +1,112 @@
+"""One image before one model: all that a method or a metric may ask about it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from masklight.arrays import Floats
+from masklight.contract.classifier import Classifier
+from masklight.fills import FillSettings, make_fill
+from masklight.images.chip import Chip
+from masklight.images.regions import Regions
+from masklight.limits import Limits
+from masklight.masks.base import Masks
+from masklight.results import Provenance
+from masklight.runtime.forwards import Pass, forward_masked
+from masklight.runtime.job import Job
+from masklight.targets import Target, TargetSpec, resolve_target
+from masklight.version import __version__
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Case:
+    def __init__(
+        self,
+        classifier: Classifier,
+        chip: Chip,
+        job: Job,
+        limits: Limits,
+        targets: Sequence[TargetSpec] = (),
+        regions: Regions | None = None,
+    ) -> None:
+        self.classifier = classifier
+        self.chip = chip
+        self.size = chip.size
+        self.job = job
+        self.limits = limits
+        self.regions = regions
+        self._named_targets = [resolve_target(target, classifier.labels) for target in targets]
+        self._fills: dict[object, Floats] = {}
+
+    @cached_property
+    def outputs(self) -> Floats:
+        """What the model returns for the image itself."""
+        network = self.classifier.network
+        ((rows, _),) = network.runs(np.zeros(1, int), batch_size=1)
+        self.job.plan(1)
+        (outputs,) = self.in_parallel(network.run, [self.classifier.input.arrange(self.chip.tensor[None][rows])])
+        self.job.advance(1, len(rows))
+        first: Floats = outputs.reshape(len(rows), -1)[0]
+        return first
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        first: Floats = self.classifier.output.probabilities(self.outputs[None])[0]
+        return first
+
+    @cached_property
+    def top(self) -> Target:
+        return resolve_target(int(self.probabilities.argmax()), self.classifier.labels)
+
+    @property
+    def targets(self) -> list[Target]:
+        return self._named_targets or [self.top]
+
+    @property
+    def scores(self) -> Floats:
+        """Each target's probability on the image itself."""
+        return self.target_scores(self.probabilities)
+
+    def target_scores(self, probabilities: Floats) -> Floats:
+        return np.stack([probabilities[..., target.classes].sum(axis=-1) for target in self.targets], axis=-1)
+
+    def fill(self, name: str, settings: FillSettings) -> Floats:
+        key = (name, settings.seed, settings.blur_sigma, settings.noise)
+        if key not in self._fills:
+            self._fills[key] = make_fill(name, settings, self.chip, self.classifier.input, self.regions)
+        return self._fills[key]
+
+    def masked_probabilities(self, masks: Masks, fill: Floats) -> Floats:
+        """[masks, classes]"""
+        self.limits.check("bytes", 4 * len(masks) * self.classifier.output.classes, "masks × classes")
+        return self.forward([(masks, fill)], lambda probabilities: probabilities.astype(np.float32))
+
+    def masked_scores(self, *passes: Pass) -> Floats:
+        """[masks of all passes, targets]"""
+        self.targets  # noqa: B018 - finds the top class now, because workers can't wait for a forward
+        return self.forward(passes, self.target_scores)
+
+    def forward(self, passes: Sequence[Pass], keep: Callable[[Floats], Floats]) -> Floats:
+        """What `keep` makes of the class probabilities under each mask of each pass."""
+        model = self.classifier
+        return forward_masked(
+            self.job,
+            model.network,
+            model.input,
+            self.chip.tensor,
+            passes,
+            lambda outputs: keep(model.output.probabilities(outputs)),
+        )
+
+    def in_parallel(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        return list(self.job.map(self.classifier.network.device, work, items))
+
+    @property
+    def provenance(self) -> Provenance:
+        model = self.classifier
+        conversion = list(self.chip.notes.conversion)
+        return Provenance(model.name, model.digest, model.network.device.name, model.precision, __version__, conversion)

@@ -1,0 +1,49 @@
+"""Proves at load how many images a graph can score at once without changing their scores."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from masklight.arrays import Floats
+from masklight.contract.graph import with_free_batch
+from masklight.contract.inputs import InputSpec
+from masklight.runtime.network import Network
+
+DYNAMIC_QUANTISATION = ("DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM")
+
+
+def score_images(network: Network, spec: InputSpec, images: Floats) -> Floats:
+    """One row of outputs for each of a few images."""
+    runs = network.runs(np.arange(len(images)), len(images))
+    return np.concatenate(
+        [network.run(spec.arrange(images[rows])).reshape(len(rows), -1)[:real] for rows, real in runs]
+    )
+
+
+def settle_batching(
+    model: onnx.ModelProto, folder: Path, singly: Network, spec: InputSpec, probes: Floats, expected: Floats
+) -> tuple[onnx.ModelProto, Network, str]:
+    """The graph and network to use, and why. `expected` is what `singly` gave for the probes, one at a time."""
+    if any(node.op_type in DYNAMIC_QUANTISATION for node in model.graph.node):
+        return model, singly, "one image at a time: dynamic quantisation would mix a batch's rows"
+    if not spec.layout.startswith("n"):
+        return model, singly, "one image at a time: the input has no batch axis"
+
+    batched_model, batched = model, replace(singly, one_at_a_time=False)
+    reason = f"always {spec.fixed_batch}, as the graph demands" if spec.fixed_batch else "any size"
+    try:
+        if spec.fixed_batch == 1:
+            batched_model = with_free_batch(model, spec.name, folder)
+            batched = replace(batched, session=singly.device.open_session(batched_model, folder), fixed_batch=None)
+            reason = "any size: the batch-1 graph was opened up, and probe images score the same"
+        scores = score_images(batched, spec, probes)
+    except Exception:  # whatever a batch trips over, the graph still runs as it is
+        return model, singly, "one image at a time: the graph fails on a batch"
+
+    tolerance = 1e-2 if expected.dtype == np.float16 else 1e-4
+    scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    if scores.shape != expected.shape or not np.allclose(scores, expected, 0, tolerance * scale, equal_nan=True):
+        return model, singly, "one image at a time: in a batch, probe images score differently"
+    return batched_model, batched, reason

@@ -1,0 +1,152 @@
+"""Reading an ONNX file, and the few edits that make its graph easier to feed."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import external_data_helper, helper, numpy_helper
+
+from masklight.errors import ModelError
+
+Dims = tuple[int | None, ...]
+
+# Operators that pass scores on in another shape or type.
+RESHAPING = frozenset(
+    ["Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Cast", "Dropout", "QuantizeLinear", "DequantizeLinear"]
+)
+OLDEST_OPSET = 7
+
+
+def read_graph(path: Path) -> tuple[onnx.ModelProto, str]:
+    """The model, and the SHA-256 of its file followed by any files of weights. Large external weights stay on disk."""
+    try:
+        content = path.read_bytes()
+        model = onnx.load_model_from_string(content)
+    except OSError as failure:
+        raise ModelError(f"can't read {path.name}: {failure.strerror}") from None
+    except Exception:
+        raise ModelError(f"{path.name} isn't an ONNX model, or it is incomplete") from None
+    if not model.graph.node:
+        raise ModelError(f"{path.name} isn't an ONNX model: it has no graph")
+    for opset in model.opset_import:
+        if opset.domain in ("", "ai.onnx") and opset.version < OLDEST_OPSET and _uses_standard_operators(model):
+            raise ModelError(f"the graph has opset {opset.version}; export it again with opset {OLDEST_OPSET} or later")
+
+    digest = hashlib.sha256(content)
+    external = [
+        (tensor, external_data_helper.ExternalDataInfo(tensor))
+        for tensor in model.graph.initializer
+        if external_data_helper.uses_external_data(tensor)
+    ]
+    for location in sorted({info.location for _, info in external}):
+        if Path(location).is_absolute() or ".." in Path(location).parts or not (path.parent / location).is_file():
+            raise ModelError(f"the weights file {Path(location).name!r} is missing; put it beside {path.name}")
+        with (path.parent / location).open("rb") as weights:
+            hashlib.file_digest(weights, lambda: digest)
+    for tensor, _ in external:
+        if tensor.data_type == onnx.TensorProto.INT64:  # shape inference can't read shapes from another file
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor, str(path.parent)), tensor.name))
+    return model, digest.hexdigest()
+
+
+def _uses_standard_operators(model: onnx.ModelProto) -> bool:
+    return any(node.domain in ("", "ai.onnx") for node in model.graph.node)
+
+
+def dims_of(value: onnx.ValueInfoProto) -> Dims:
+    return tuple(dim.dim_value if dim.dim_value > 0 else None for dim in value.type.tensor_type.shape.dim)
+
+
+def describe(value: onnx.ValueInfoProto) -> str:
+    if not value.type.HasField("tensor_type"):
+        return f"{value.name!r} (not a tensor)"
+    element = onnx.TensorProto.DataType.Name(value.type.tensor_type.elem_type).lower()
+    return f"{value.name!r} {element}[{', '.join(str(dim or '?') for dim in dims_of(value))}]"
+
+
+def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+    """Older graphs list their weights as inputs too."""
+    weights = {tensor.name for tensor in graph.initializer}
+    return [value for value in graph.input if value.name not in weights]
+
+
+def producers(graph: onnx.GraphProto) -> dict[str, onnx.NodeProto]:
+    return {name: node for node in graph.node for name in node.output}
+
+
+def last_operation(graph: onnx.GraphProto, name: str) -> onnx.NodeProto | None:
+    """The node that computes a tensor's values, past any that only reshape them."""
+    made_by = producers(graph)
+    node = made_by.get(name)
+    while node is not None and node.op_type in RESHAPING:
+        node = made_by.get(node.input[0])
+    return node
+
+
+def fix_inputs(graph: onnx.GraphProto, values: Mapping[str, object]) -> None:
+    """Turn inputs that aren't the image into constants."""
+    inputs = {value.name: value for value in fed_inputs(graph)}
+    for name, value in values.items():
+        if name not in inputs:
+            raise ModelError(f"extra_inputs: the graph has no input {name!r}; it has {', '.join(inputs)}")
+        array = np.array(value, helper.tensor_dtype_to_np_dtype(inputs[name].type.tensor_type.elem_type))
+        array = array.reshape((1,) * (len(dims_of(inputs[name])) - array.ndim) + array.shape)
+        graph.node.insert(0, helper.make_node("Constant", [], [name], value=numpy_helper.from_array(array)))
+        graph.input.remove(inputs[name])
+
+
+def remove_zipmaps(graph: onnx.GraphProto) -> None:
+    """Return the table of scores that a ZipMap would turn into one dictionary a row."""
+    outputs = {value.name: value for value in graph.output}
+    for node in graph.node:
+        if node.op_type == "ZipMap" and node.output[0] in outputs:
+            name = node.output[0]
+            node.CopyFrom(helper.make_node("Identity", list(node.input), [name]))
+            outputs[name].CopyFrom(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [None, None]))
+
+
+def embedded_labels(graph: onnx.GraphProto) -> tuple[str, ...] | None:
+    """The class names that scikit-learn's exporter leaves in the graph."""
+    for node in reversed(graph.node):
+        for attribute in node.attribute:
+            if attribute.name.startswith("classlabels_"):
+                return tuple(text.decode() for text in attribute.strings) or tuple(map(str, attribute.ints))
+    return None
+
+
+def with_free_batch(model: onnx.ModelProto, input_name: str, folder: Path) -> onnx.ModelProto:
+    """A copy of a batch-1 graph that takes any batch. It may be wrong: compare it with the original before use."""
+    free = onnx.ModelProto()
+    free.CopyFrom(model)
+    graph = free.graph
+    del graph.value_info[:]
+    next(value for value in graph.input if value.name == input_name).type.tensor_type.shape.dim[0].dim_param = "batch"
+    for value in graph.output:
+        value.type.tensor_type.ClearField("shape")
+
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    constants |= {
+        node.output[0]: node.attribute[0].t
+        for node in graph.node
+        if node.op_type == "Constant" and node.attribute[0].name == "value"
+    }
+    from_image = {input_name}
+    new_shapes = []
+    for node in graph.node:
+        if from_image.isdisjoint(node.input):
+            continue
+        from_image.update(node.output)
+        if node.op_type == "Reshape" and node.input[1] in constants:
+            shape = numpy_helper.to_array(constants[node.input[1]], str(folder)).copy()
+            if shape.size and shape[0] == 1:
+                shape[0] = 0 if -1 in shape else -1  # 0 copies the input's batch size
+                node.input[1] = f"{node.output[0]}_batched_shape"
+                del node.attribute[:]  # `allowzero` would take that 0 literally
+                new_shapes.append(
+                    helper.make_node("Constant", [], [node.input[1]], value=numpy_helper.from_array(shape))
+                )
+    for node in new_shapes:
+        graph.node.insert(0, node)
+    return free

@@ -1,0 +1,148 @@
+"""How a model takes an image: the layout, size, type and normalisation of its input."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+
+from masklight.arrays import Array, Floats, Size
+from masklight.contract.graph import Dims, describe, dims_of, fed_inputs
+from masklight.contract.keys import Keys
+from masklight.errors import ModelError
+
+DTYPES = {
+    onnx.TensorProto.FLOAT16: np.float16,
+    onnx.TensorProto.FLOAT: np.float32,
+    onnx.TensorProto.DOUBLE: np.float64,
+    onnx.TensorProto.UINT8: np.uint8,
+}
+MOST_CHANNELS = 16
+SMALLEST_FLAT_SIDE = 5  # shorter vectors are far more often tables of features than images
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    name: str
+    dtype: np.dtype
+    layout: str
+    flat: bool  # all axes but the batch are joined into one
+    fixed_batch: int | None
+    channels: int
+    height: int | None  # None where any size will do
+    width: int | None
+    bgr: bool
+    scale: float
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+    @property
+    def channels_last(self) -> bool:
+        return self.layout.endswith("c") and self.channels > 1
+
+    def batch_shape(self, images: int, size: Size) -> tuple[int, ...]:
+        if self.flat:
+            return images, self.channels * size[0] * size[1]
+        return tuple({"n": images, "c": self.channels, "h": size[0], "w": size[1]}[axis] for axis in self.layout)
+
+    def arrange(self, images: Floats) -> Array:
+        """[images, channels, height, width] as the graph takes it."""
+        shape = self.batch_shape(len(images), (images.shape[2], images.shape[3]))
+        ordered = images.transpose(0, 2, 3, 1) if self.channels_last else images
+        return (ordered.round() if self.dtype.kind == "u" else ordered).astype(self.dtype).reshape(shape)
+
+    def normalise(self, pixels: Floats) -> Floats:
+        """[channels, height, width] pixels in 0..1, red first, as the values that the model gets."""
+        values = ((pixels[::-1] if self.bgr else pixels) * self.scale - _planes(self.mean)) / _planes(self.std)
+        return (values.clip(0, 255) if self.dtype.kind == "u" else values).astype(np.float32)
+
+    def denormalise(self, values: Floats) -> Floats:
+        pixels = (values * _planes(self.std) + _planes(self.mean)) / self.scale
+        return pixels[::-1] if self.bgr else pixels
+
+
+def _planes(values: tuple[float, ...]) -> Floats:
+    return np.array(values, np.float32).reshape(-1, 1, 1)
+
+
+def resolve_input(graph: onnx.GraphProto, keys: Keys) -> InputSpec:
+    inputs = fed_inputs(graph)
+    if len(inputs) != 1:
+        raise ModelError(
+            f"an image classifier has one input, but this graph has {', '.join(map(describe, inputs)) or 'none'}; "
+            "give constant values for all but the image under extra_inputs"
+        )
+    (value,) = inputs
+    dims = dims_of(value)
+    if not dims and keys.layout:
+        dims = (None,) * len(keys.layout)
+    if value.type.tensor_type.elem_type not in DTYPES or len(dims) not in (2, 3, 4):
+        raise ModelError(
+            f"not an image classifier: its input is {describe(value)}, "
+            "where an image has 2 to 4 axes of float16, float32, float64 or uint8"
+        )
+    dtype = np.dtype(DTYPES[value.type.tensor_type.elem_type])
+
+    flat = len(dims) == 2 and keys.layout != "hw"
+    layout = keys.layout or _guess_layout(dims, graph)
+    if layout is None:
+        raise ModelError(f"layout: can't tell which axis of {describe(value)} holds the channels; set this key")
+    if not (layout.startswith("n") if flat else len(layout) == len(dims)):
+        raise ModelError(f"layout: {layout!r} doesn't match the input {describe(value)}")
+    axes = _flat_axes(value, keys) if flat else {"n": 1, "c": 1} | dict(zip(layout, dims, strict=True))
+
+    channels = axes["c"] or {None: None, "gray": 1, "rgb": 3, "bgr": 3}[keys.channels]
+    if channels is None:
+        raise ModelError(f"channels: the input {describe(value)} takes any number; set this key to gray, rgb or bgr")
+    height, width = keys.size or (axes["h"], axes["w"])
+    if axes["h"] not in (None, height) or axes["w"] not in (None, width):
+        raise ModelError(f"size: {[height, width]} doesn't match the input {describe(value)}")
+    if keys.channels and channels != (1 if keys.channels == "gray" else 3):
+        raise ModelError(f"channels: {keys.channels!r} doesn't match the input {describe(value)}")
+    for key, values in (("mean", keys.mean), ("std", keys.std)):
+        if len(values) not in (1, channels):
+            raise ModelError(f"{key}: give one value, or one for each of the {channels} channels, not {len(values)}")
+
+    return InputSpec(
+        name=value.name,
+        dtype=dtype,
+        layout=layout,
+        flat=flat,
+        fixed_batch=axes["n"],
+        channels=channels,
+        height=height,
+        width=width,
+        bgr=keys.channels == "bgr",
+        scale=keys.scale or (255 if dtype.kind == "u" else 1),
+        mean=keys.mean,
+        std=keys.std,
+    )
+
+
+def _guess_layout(dims: Dims, graph: onnx.GraphProto) -> str | None:
+    if len(dims) == 2:
+        return "nchw"
+    if len(dims) == 3:
+        first_is_batch = dims[0] in (None, 1) or any(dims_of(output)[:1] == dims[:1] for output in graph.output)
+        if dims[2] in (1, 3) and (dims[0] is None or dims[0] > 4):
+            return "hwc"
+        return "nhw" if first_is_batch else "chw"
+    first, last = (dim if dim and dim <= MOST_CHANNELS else math.inf for dim in (dims[1], dims[3]))
+    return None if first == last else "nchw" if first < last else "nhwc"
+
+
+def _flat_axes(value: onnx.ValueInfoProto, keys: Keys) -> dict[str, int | None]:
+    batch, length = dims_of(value)
+    side = math.isqrt(length or 0)
+    if keys.size is None and (side * side != length or side < SMALLEST_FLAT_SIDE):
+        raise ModelError(
+            f"not an image classifier, as far as its input {describe(value)} shows; "
+            "if that is a flattened image, set size = [height, width]"
+        )
+    height, width = keys.size or (side, side)
+    channels, rest = divmod(length or height * width, height * width)
+    if rest:
+        raise ModelError(f"size: {[height, width]} doesn't divide the input {describe(value)}")
+    if channels > 1 and keys.layout is None:
+        raise ModelError(f"layout: say in which order the {channels} channels were flattened, nchw or nhwc")
+    return {"n": batch, "c": channels, "h": height, "w": width}

@@ -1,0 +1,1 @@
+"""From what users send to what the model sees, and back."""

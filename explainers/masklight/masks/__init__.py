@@ -1,0 +1,1 @@
+"""Mask families: compact codes, the graph that renders them, and their weighted sum."""

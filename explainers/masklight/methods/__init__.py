@@ -1,0 +1,20 @@
+"""The methods, by the names that users type."""
+
+from masklight.methods import c_rise, cam, lime, mfpp, occlusion, rise
+from masklight.methods.base import Method
+from masklight.whitebox.layers import find_cut
+
+METHODS = {
+    "rise": Method(rise.rise, rise.RiseOptions),
+    "c-rise": Method(c_rise.c_rise, c_rise.CRiseOptions),
+    "mfpp": Method(mfpp.mfpp, mfpp.MfppOptions),
+    "fast-mfpp": Method(mfpp.mfpp, mfpp.FastMfppOptions),
+    "occlusion": Method(occlusion.occlusion, occlusion.OcclusionOptions),
+    "lime": Method(lime.lime, lime.LimeOptions),
+    "cam": Method(cam.cam, cam.CamOptions, cam.pooled_cut),
+    "grad-cam": Method(cam.grad_cam, cam.CamOptions, find_cut),
+    "grad-cam++": Method(cam.grad_cam_plus_plus, cam.CamOptions, find_cut),
+    "xgrad-cam": Method(cam.xgrad_cam, cam.CamOptions, find_cut),
+    "score-cam": Method(cam.score_cam, cam.ScoreCamOptions, find_cut),
+}
+DEFAULT_METHOD = "c-rise"

@@ -1,0 +1,94 @@
+"""Class activation maps: weighted sums of a layer's feature maps, which differ only in their weights."""
+
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+from scipy.special import softmax
+
+from masklight.arrays import Floats
+from masklight.case import Case
+from masklight.contract.classifier import Classifier
+from masklight.errors import InvalidInput
+from masklight.masks.separable import SeparableMasks, bilinear_basis
+from masklight.methods.base import Maps, MaskingOptions, Options
+from masklight.whitebox.features import Features
+from masklight.whitebox.layers import Cut, find_cut
+
+
+class CamOptions(Options):
+    layer: str | None = None
+
+    def resolved(self, case: Case) -> Self:
+        return self.model_copy(update={"layer": find_cut(case.classifier, self.layer).layer})
+
+
+class ScoreCamOptions(CamOptions, MaskingOptions):
+    pass
+
+
+def pooled_cut(classifier: Classifier, layer: str | None = None) -> Cut:
+    cut = find_cut(classifier, layer)
+    if not cut.linear_after_average:
+        raise InvalidInput(
+            f"method: cam needs global average pooling and one linear layer after {cut.layer!r}, "
+            "which this model lacks; use grad-cam"
+        )
+    return cut
+
+
+def _weighted(features: Features, weights: Floats, rectify: Callable[[Floats], Floats] = np.positive) -> Maps:
+    """`weights` is [channels, targets]."""
+    maps = rectify(np.tensordot(weights.T, features.activations, 1))
+    rows, columns = (bilinear_basis(cells, side) for cells, side in zip(maps.shape[1:], features.size, strict=True))
+    return Maps(list(rows @ maps @ columns.T))
+
+
+def _relu(values: Floats) -> Floats:
+    return np.maximum(values, 0)
+
+
+def cam(case: Case, options: CamOptions) -> Maps:
+    """Zhou et al., 2016: the linear layer's weights, which are the logit's slopes along whole channels."""
+    features = Features(case, pooled_cut(case.classifier, options.layer))
+    return _weighted(features, features.gradient_sums())
+
+
+def grad_cam(case: Case, options: CamOptions) -> Maps:
+    """Selvaraju et al., 2017: each channel's mean gradient."""
+    features = Features(case, find_cut(case.classifier, options.layer))
+    return _weighted(features, features.gradient_sums() / features.activations[0].size, _relu)
+
+
+def xgrad_cam(case: Case, options: CamOptions) -> Maps:
+    """Fu et al., 2020: each channel's gradient, averaged with its activations as weights."""
+    features = Features(case, find_cut(case.classifier, options.layer))
+    totals = features.activations.sum(axis=(1, 2))[:, None]
+    return _weighted(features, features.activation_gradient_sums() / np.where(totals != 0, totals, 1), _relu)
+
+
+def grad_cam_plus_plus(case: Case, options: CamOptions) -> Maps:
+    """Chattopadhay et al., 2018, in its closed form for the exponential of a logit."""
+    features = Features(case, find_cut(case.classifier, options.layer))
+    positive = _relu(features.gradients())
+    totals = features.activations.sum(axis=(1, 2)).reshape(-1, 1, 1, 1)
+    denominator = 2 + totals * positive  # α = g² / (2g² + ΣA·g³), with g² cancelled
+    return _weighted(features, (positive / np.where(denominator != 0, denominator, 1)).sum(axis=(1, 2)), _relu)
+
+
+def score_cam(case: Case, options: ScoreCamOptions) -> Maps:
+    """Wang et al., 2020: a softmax over the logits of the image seen through each feature map."""
+    features = Features(case, find_cut(case.classifier, options.layer))
+    activations = features.activations
+    case.limits.check("masks", len(activations), "layer (one mask for each channel)")
+    lowest = activations.min(axis=(1, 2), keepdims=True)
+    spans = np.ptp(activations, axis=(1, 2), keepdims=True)
+    masks = SeparableMasks(
+        (activations - lowest) / np.where(spans > 0, spans, 1),
+        np.zeros((len(activations), 2), np.int64),
+        bilinear_basis(activations.shape[1], case.size[0], align_corners=True),
+        bilinear_basis(activations.shape[2], case.size[1], align_corners=True),
+        case.size,
+    )
+    logits = features.masked_logits(masks, case.fill(options.fill, options))
+    return _weighted(features, softmax(logits, axis=0), _relu)

@@ -1,0 +1,39 @@
+"""LIME (Ribeiro et al., 2016): a weighted ridge regression of the score on which superpixels are kept."""
+
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field
+
+from masklight.case import Case
+from masklight.masks.fragments import FragmentMasks
+from masklight.masks.separable import random_bits
+from masklight.methods.base import Maps
+from masklight.methods.superpixels import SuperpixelOptions, most_fragments
+from masklight.schema import Count
+
+
+class LimeOptions(SuperpixelOptions):
+    masks: Count = 1000
+    fragments: Annotated[int, Field(ge=1, le=2000)] = 100
+    kernel_width: Annotated[float, Field(ge=0.05)] = 0.25
+    ridge: Annotated[float, Field(ge=1e-6)] = 1
+
+    def resolved(self, case: Case) -> Self:
+        fragments = min(self.fragments, most_fragments(case))
+        case.limits.check_codes(self.masks, fragments, "fragments")
+        return super().resolved(case).model_copy(update={"fragments": fragments})
+
+
+def lime(case: Case, options: LimeOptions) -> Maps:
+    from sklearn.linear_model import Ridge  # takes most of a second
+
+    labels = options.segment(case, options.fragments)
+    kept = random_bits(options.rng(), options.masks, int(labels.max()) + 1, options.keep_probability)
+    kept[0] = True  # the image itself anchors the fit
+    scores = case.masked_scores((FragmentMasks(kept, labels), case.fill(options.fill, options)))
+
+    cosine_distance = 1 - np.sqrt(kept.mean(axis=1))  # from the mask that keeps everything
+    closeness = np.exp(-0.5 * (cosine_distance / options.kernel_width) ** 2)
+    fit = Ridge(options.ridge).fit(kept, scores, sample_weight=closeness)
+    return Maps([effects[labels] for effects in np.atleast_2d(fit.coef_)], scores)

@@ -1,0 +1,54 @@
+"""MFPP (Yang et al., 2020): RISE on a pyramid of superpixels."""
+
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field
+
+from masklight.case import Case
+from masklight.masks.fragments import FragmentMasks, ShiftedFragmentMasks, enlarged
+from masklight.masks.separable import random_bits
+from masklight.methods.base import Estimator, Maps
+from masklight.methods.superpixels import SuperpixelOptions, most_fragments
+from masklight.schema import Count, OneOrMany
+
+
+class MfppOptions(SuperpixelOptions):
+    masks: Count = 20_000
+    estimator: Estimator = "centred"
+    levels: Annotated[tuple[Count, ...], OneOrMany, Field(min_length=1, max_length=16)] = (50, 100, 200, 400, 800)
+    upscaling_offset: Annotated[float, Field(ge=0, le=4)] = 0
+
+    def resolved(self, case: Case) -> Self:
+        levels = tuple(dict.fromkeys(min(level, most_fragments(case)) for level in self.levels))
+        levels = levels[: max(1, self.masks // 2)]  # a level with one mask says nothing
+        case.limits.check_codes(self.masks, sum(levels) // len(levels), "levels")
+        return super().resolved(case).model_copy(update={"levels": levels})
+
+
+class FastMfppOptions(MfppOptions):
+    masks: Count = 4000
+
+
+def draw_pyramid(case: Case, options: MfppOptions) -> list[FragmentMasks | ShiftedFragmentMasks]:
+    segmentations = case.in_parallel(lambda fragments: options.segment(case, fragments), options.levels)
+    levels = len(segmentations)
+    pyramid: list[FragmentMasks | ShiftedFragmentMasks] = []
+    for level, (labels, rng) in enumerate(zip(segmentations, options.rng().spawn(levels), strict=True)):
+        share = len(range(level, options.masks, levels))
+        masks = FragmentMasks(random_bits(rng, share, int(labels.max()) + 1, options.keep_probability), labels)
+        pyramid.append(enlarged(masks, options.upscaling_offset, rng) if options.upscaling_offset else masks)
+    return pyramid
+
+
+def mfpp(case: Case, options: MfppOptions) -> Maps:
+    pyramid = draw_pyramid(case, options)
+    fill = case.fill(options.fill, options)
+    scores = case.masked_scores(*((masks, fill) for masks in pyramid))
+
+    maps = np.zeros((len(case.targets), *case.size))
+    for masks, level in zip(pyramid, np.split(scores, np.cumsum([len(masks) for masks in pyramid])[:-1]), strict=True):
+        # Finer fragments lower the score more, so each level is centred on its own mean.
+        weights = level if options.estimator == "paper" else level - level.mean(axis=0)
+        maps += [masks.weighted_sum(column) for column in weights.T]
+    return Maps(list(maps / options.masks), scores)

@@ -1,0 +1,47 @@
+"""Metrics that ask the regions: does the map lie where the object is?"""
+
+from typing import Any
+
+import numpy as np
+
+from masklight.arrays import Booleans, Floats
+from masklight.case import Case
+from masklight.errors import InvalidInput
+from masklight.images.regions import TARGET, Regions
+from masklight.metrics.protocol import Protocol
+
+
+def selected_regions(case: Case, regions: Regions, protocol: Protocol) -> tuple[str, ...]:
+    """The regions that proportion and pointing count: those asked for, the target, its class's boxes, or all objects."""
+    labels = {case.classifier.labels[index].casefold() for index in case.targets[0].classes}
+    named_as_class = [name for name in regions.objects if name.casefold() in labels]
+    names = protocol.select or ([TARGET] if TARGET in regions.masks else named_as_class or regions.objects)
+    if not names or not regions.union(names).any():
+        raise InvalidInput(f"region: it marks no pixel as {' or '.join(names) or 'an object'}")
+    return tuple(names)
+
+
+def location(case: Case, regions: Regions, saliency: Floats, protocol: Protocol) -> dict[str, Any]:
+    """Fields of an Evaluation, for a map of the image's size. Only the pixels that the model sees count."""
+    crop = case.chip.placement.crop
+    seen, region = crop(saliency), crop(regions.union(protocol.select))
+    scaled = protocol.scaled(seen)
+    total = scaled.sum(dtype=np.float64) or 1
+
+    def share(mask: Booleans) -> float:
+        return float(scaled[mask].sum(dtype=np.float64) / total)
+
+    return {
+        "proportion": share(region),  # eq. 22
+        "pointing_hit": _points_at(seen, region, protocol),
+        "evidence_share": {name: share(crop(mask)) for name, mask in regions.masks.items()},
+        "area_share": {name: float(crop(mask).mean()) for name, mask in regions.masks.items()},
+    }
+
+
+def _points_at(saliency: Floats, region: Booleans, protocol: Protocol) -> bool:
+    if saliency.min() == saliency.max():
+        return False
+    row, column = protocol.tie_breaker().choice(np.argwhere(saliency == saliency.max()))
+    rows, columns = np.nonzero(region)
+    return bool((np.hypot(rows - row, columns - column) <= protocol.tolerance).any())

@@ -1,0 +1,1 @@
+"""Running graphs: the device, its sessions and the forward loop."""

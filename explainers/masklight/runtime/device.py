@@ -1,0 +1,115 @@
+"""The CPU or GPU that runs the graphs, with its workers and the batch shapes that suit it."""
+
+import contextlib
+import ctypes
+import functools
+import io
+import logging
+import math
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
+from pathlib import Path
+
+import joblib
+import numpy as np
+import onnx
+import onnxruntime as ort
+
+from masklight.arrays import Array
+from masklight.errors import DeviceError
+
+log = logging.getLogger(__name__)
+
+# Pinned, because onnx writes newer versions than onnxruntime reads.
+GRAPH_HEADER = '<ir_version: 8, opset_import: ["" : 17]>'
+CUDA = "CUDAExecutionProvider"
+# cuDNN's exhaustive search repeats for each shape, and TF32 would explain a slightly different model.
+CUDA_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
+
+
+class Device:
+    def __init__(self, name: str, workers: int) -> None:
+        self.name = name
+        self.workers = workers
+        self._start_pool()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._start_pool)  # threads don't survive a fork
+
+    def _start_pool(self) -> None:
+        self.pool = ThreadPoolExecutor(self.workers, thread_name_prefix=f"masklight-{self.name}")
+
+    def open_session(self, model: onnx.ModelProto, weights_folder: Path | None = None) -> ort.InferenceSession:
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = 1  # workers run whole batches side by side; pools would spin against each other
+        options.enable_mem_pattern = False  # it keeps a plan for every input shape ever seen
+        options.log_severity_level = 4  # failures arrive as exceptions
+        if weights_folder:
+            options.add_session_config_entry(
+                "session.model_external_initializers_file_folder_path", str(weights_folder)
+            )
+        providers = [(CUDA, CUDA_OPTIONS)] if self.name == "cuda" else ["CPUExecutionProvider"]
+        session = ort.InferenceSession(model.SerializeToString(), options, providers=providers, enable_fallback=0)
+        if self.name == "cuda" and session.get_providers()[0] != CUDA:
+            raise DeviceError("onnxruntime couldn't start CUDA; install NVIDIA's libraries with the extra [cuda]")
+        return session
+
+    def upload(self, array: Array) -> ort.OrtValue:
+        return ort.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(array), self.name, 0)
+
+    def batch_size(self, values_per_image: int) -> int:
+        if self.name == "cuda":
+            return min(512, 1 << max(0, int(math.log2(2**25 / values_per_image))))
+        # 16 chips or 4 photographs: enough to hide the cost of a call, few enough to stay in the cache.
+        return min(128, max(1, round(1600 / math.sqrt(values_per_image))))
+
+    def padded_size(self, images: int, batch_size: int) -> int:
+        """cuDNN plans anew for each shape, so CUDA sees three batch sizes only."""
+        if self.name == "cuda":
+            return next(size for size in (1, batch_size // 8, batch_size, images) if size >= images)
+        return images
+
+
+@functools.cache
+def open_device(choice: str) -> Device:
+    """The device for `auto`, `cpu` or `cuda`. All models share it, and so its workers."""
+    _refuse_two_runtimes()
+    if choice == "cpu":
+        return Device("cpu", joblib.cpu_count())  # honours the cgroup quota and the affinity mask
+    if choice == "cuda":
+        return _open_cuda()
+    if choice != "auto":
+        raise DeviceError(f"device: choose auto, cpu or cuda, not {choice!r}")
+    try:
+        device = open_device("cuda")
+    except DeviceError as reason:
+        log.info("device auto: took the CPU (%s)", reason)
+        return open_device("cpu")
+    log.info("device auto: took CUDA")
+    return device
+
+
+def _open_cuda() -> Device:
+    """onnxruntime lists CUDA even where it can't run, so prove it with a convolution."""
+    device = Device("cuda", workers=2)  # one prepares a batch while the other's runs
+    probe = f"{GRAPH_HEADER} probe (float[1,1,2,2] x) => (float[1,1,1,1] y) {{ y = Conv(x, x) }}"
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        raise DeviceError("CUDA doesn't run here: there is no NVIDIA driver") from None
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            ort.preload_dlls()
+        device.open_session(onnx.parser.parse_model(probe)).run(None, {"x": np.ones((1, 1, 2, 2), np.float32)})
+    except Exception as failure:
+        raise DeviceError(f"CUDA doesn't run here: {failure}") from failure
+    return device
+
+
+def _refuse_two_runtimes() -> None:
+    if all(any(metadata.distributions(name=name)) for name in ("onnxruntime", "onnxruntime-gpu")):
+        raise DeviceError(
+            "onnxruntime and onnxruntime-gpu are both installed, and they overwrite each other's files. Run: "
+            "pip uninstall -y onnxruntime onnxruntime-gpu && pip install onnxruntime-gpu"
+        )

@@ -1,0 +1,50 @@
+"""The forward loop, which every method and metric shares."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from masklight.arrays import Floats, Integers
+from masklight.contract.inputs import InputSpec
+from masklight.masks.base import Masks
+from masklight.runtime.job import Job
+from masklight.runtime.network import Network
+from masklight.runtime.renderer import Renderer
+
+Pass = tuple[Masks, Floats]  # masks, and the fill that shows where they hide the image
+
+
+def forward_masked(
+    job: Job,
+    network: Network,
+    spec: InputSpec,
+    image: Floats,
+    passes: Sequence[Pass],
+    read: Callable[[Floats], Floats],
+) -> Floats:
+    """One row for each mask of each pass: what `read` makes of the network's output for that masked image."""
+    device = network.device
+    batch_size = device.batch_size(image.size)
+    if network.fixed_batch and not network.one_at_a_time:
+        batch_size = max(1, batch_size // network.fixed_batch) * network.fixed_batch
+
+    def batches() -> Iterator[tuple[Renderer, Integers]]:
+        for masks, fill in passes:
+            renderer = Renderer(device, spec, masks, image, fill)
+            for start in range(0, len(masks), batch_size):
+                yield renderer, np.arange(start, min(start + batch_size, len(masks)))
+
+    def forward(batch: tuple[Renderer, Integers]) -> tuple[Floats, int]:
+        renderer, rows = batch
+        outputs, forwards = [], 0
+        for padded, real in network.runs(rows, batch_size):
+            outputs.append(network.run(renderer.render(padded)).reshape(len(padded), -1)[:real])
+            forwards += len(padded)
+        return read(np.concatenate(outputs)), forwards
+
+    job.plan(sum(len(masks) for masks, _ in passes))
+    results = []
+    for result, forwards in job.map(device, forward, batches()):
+        results.append(result)
+        job.advance(len(result), forwards)
+    return np.concatenate(results)

@@ -1,0 +1,1 @@
+"""Opening a graph at a feature layer, for the CAM family."""

@@ -1,0 +1,140 @@
+"""Where a graph can be cut: its feature layers, the pooling that follows one, and its logits."""
+
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import onnx
+
+from masklight.contract.classifier import Classifier
+from masklight.contract.graph import RESHAPING, Dims, dims_of, last_operation
+from masklight.contract.outputs import ACTIVATIONS
+from masklight.errors import InvalidInput
+
+POOLS = frozenset(["MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceMax"])
+REARRANGING = RESHAPING | {"Transpose", "Pad"}
+LINEAR = REARRANGING | {"Gemm", "MatMul", "Add", "Conv", "BatchNormalization"}
+SHAPE_ARITHMETIC = frozenset(["Shape", "Gather", "Concat", "Slice"])
+
+
+@dataclass(frozen=True)
+class Cut:
+    layer: str  # the feature maps
+    pool: str | None  # "max" or "average", if the head begins with such a pool
+    head_input: str  # that pool's output, or else the layer
+    logits: str
+    linear_after_average: bool
+
+
+_cuts: WeakKeyDictionary[Classifier, dict[str, Cut] | str] = WeakKeyDictionary()
+
+
+def feature_layers(classifier: Classifier) -> dict[str, Cut]:
+    """Every layer that the graph can be cut at, in order, by the name of its tensor."""
+    if classifier not in _cuts:
+        try:
+            _cuts[classifier] = _find_cuts(classifier)
+        except InvalidInput as reason:
+            _cuts[classifier] = str(reason)
+    cuts = _cuts[classifier]
+    if isinstance(cuts, str):
+        raise InvalidInput(f"method: white-box methods can't open this model: {cuts}; use a black-box method")
+    return cuts
+
+
+def find_cut(classifier: Classifier, layer: str | None = None) -> Cut:
+    """The cut at a tensor or node of that name, or else at the end of the last convolutional block."""
+    cuts = feature_layers(classifier)
+    nodes = [node for node in classifier.model.graph.node if node.output[0] in cuts]
+    if layer is None:
+        return cuts[[node for node in nodes if node.op_type not in POOLS | REARRANGING][-1].output[0]]
+    for node in nodes:
+        if layer in (node.output[0], node.name):
+            return cuts[node.output[0]]
+    raise InvalidInput(
+        f"layer: the graph can't be cut at {layer!r:.80}; the last choices are {', '.join(list(cuts)[-8:])}"
+    )
+
+
+def _find_cuts(classifier: Classifier) -> dict[str, Cut]:
+    if classifier.precision == "int8":
+        raise InvalidInput("it is quantised, so small changes to its features vanish in rounding")
+    logits = _logits(classifier)
+    nodes = _between(classifier.model.graph, classifier.input.name, logits)
+    shapes = _shapes(classifier)
+    bottlenecks = _bottlenecks(nodes)
+
+    cuts = {}
+    convolved: set[str] = set()  # tensors in a convolution's layout: batch, channels, rows, columns
+    for position, node in enumerate(nodes):
+        name = node.output[0]
+        dims = shapes.get(name, ())
+        follows = node.op_type not in ("Transpose", "Reshape") and not convolved.isdisjoint(node.input)
+        if len(dims) == 4 and (node.op_type == "Conv" or follows):
+            convolved.add(name)
+        if name in convolved and name in bottlenecks and dims[2:] != (1, 1):
+            head = nodes[position + 1 :]
+            pool = _pool_kind(head[0], dims, shapes) if head[0].output[0] in bottlenecks | {logits} else None
+            rest = {later.op_type for later in head[1:]}
+            linear = pool == "average" and rest <= LINEAR | SHAPE_ARITHMETIC
+            cuts[name] = Cut(name, pool, head[0].output[0] if pool else name, logits, linear)
+    if not any(node.output[0] in cuts and node.op_type not in POOLS | REARRANGING for node in nodes):
+        raise InvalidInput("it has no convolutional layer that all of its paths pass through")
+    return cuts
+
+
+def _logits(classifier: Classifier) -> str:
+    """Slopes are taken before the softmax, where they don't saturate."""
+    node = last_operation(classifier.model.graph, classifier.output.name)
+    if node is not None and node.op_type in ACTIVATIONS:
+        return str(node.input[0])
+    if not classifier.output.kind.endswith("logits"):
+        raise InvalidInput("its graph doesn't end in logits, or in a softmax or sigmoid of them")
+    return classifier.output.name
+
+
+def _between(graph: onnx.GraphProto, start: str, end: str) -> list[onnx.NodeProto]:
+    """The nodes on a path from one tensor to the other, in order."""
+    reached, needed = {start}, {end}
+    downstream = []
+    for node in graph.node:
+        if not reached.isdisjoint(node.input):
+            reached.update(node.output)
+            downstream.append(node)
+    upstream = []
+    for node in reversed(downstream):
+        if not needed.isdisjoint(node.output):
+            needed.update(node.input)
+            upstream.append(node)
+    return upstream[::-1]
+
+
+def _bottlenecks(nodes: list[onnx.NodeProto]) -> set[str]:
+    """The tensors that every path passes through."""
+    made = {name for node in nodes for name in node.output} | set(nodes[0].input[:1] if nodes else ())
+    bottlenecks: set[str] = set()
+    needed: set[str] = set()
+    for node in reversed(nodes):
+        if needed == {node.output[0]}:
+            bottlenecks |= needed
+        needed = (needed - set(node.output)) | (set(node.input) & made)
+    return bottlenecks
+
+
+def _shapes(classifier: Classifier) -> dict[str, Dims]:
+    sized = onnx.ModelProto()
+    sized.CopyFrom(classifier.model)
+    spec = classifier.input
+    shape = spec.batch_shape(classifier.network.fixed_batch or 1, classifier.probe_size)
+    value = next(value for value in sized.graph.input if value.name == spec.name)
+    value.CopyFrom(onnx.helper.make_tensor_value_info(spec.name, value.type.tensor_type.elem_type, shape))
+    del sized.graph.value_info[:]
+    graph = onnx.shape_inference.infer_shapes(sized, data_prop=True).graph
+    return {value.name: dims_of(value) for value in (*graph.value_info, *graph.output)}
+
+
+def _pool_kind(node: onnx.NodeProto, dims: Dims, shapes: dict[str, Dims]) -> str | None:
+    if node.op_type == "MaxPool":
+        return "max"
+    pooled = shapes.get(node.output[0], ())[1:]
+    averages = node.op_type in ("GlobalAveragePool", "AveragePool", "ReduceMean")
+    return "average" if averages and pooled in ((dims[1],), (dims[1], 1, 1)) else None
