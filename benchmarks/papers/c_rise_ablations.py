@@ -38,7 +38,9 @@ def measure(model, chip):
 @click.option("--chips", default=100)
 def main(option, model, images, chips):
     model = masklight.load(model)
-    records = collect("c-rise-ablations", model, SWEEPS, data.stratified(images, chips), lambda chip: measure(model, chip))
+    records = collect(
+        "c-rise-ablations", model, SWEEPS, data.stratified(images, chips), lambda chip: measure(model, chip)
+    )
     values = SWEEPS[option]
     default = values.index({"masks": 2000, "clusters": 4}[option])
     rows = []

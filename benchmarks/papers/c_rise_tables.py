@@ -87,7 +87,9 @@ def proportion_table(records, names):
     rows = [[name, *(interval(column(records, name, box)) for box in BOXES)] for name in names]
     rows.append(["the box's share of the area", *(interval([each["area"][box] for each in records]) for box in BOXES)])
     show("Table 1: proportion in a box round", ["map", *BOXES], rows)
-    classes = {label: [each for each in records if each["class"] == label] for label in sorted({r["class"] for r in records})}
+    classes = {
+        label: [each for each in records if each["class"] == label] for label in sorted({r["class"] for r in records})
+    }
     for box in BOXES:
         rows = [[name, *(f"{column(chips, name, box).mean():.2f}" for chips in classes.values())] for name in names]
         show(f"Table 1 by class: box round {box}", ["map", *classes], rows)

@@ -1,0 +1,1 @@
+"""The gRPC service round the Masklight library."""

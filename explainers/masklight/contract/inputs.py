@@ -11,7 +11,7 @@ from masklight.contract.graph import Dims, describe, dims_of, fed_inputs
 from masklight.contract.keys import Keys
 from masklight.errors import ModelError
 
-DTYPES = {
+DTYPES: dict[int, type[np.generic]] = {
     onnx.TensorProto.FLOAT16: np.float16,
     onnx.TensorProto.FLOAT: np.float32,
     onnx.TensorProto.DOUBLE: np.float64,

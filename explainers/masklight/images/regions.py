@@ -121,7 +121,7 @@ def _voc_boxes(content: bytes, chip: Chip) -> list[tuple[str, object]]:
         stated = (number(root, "size/height"), number(root, "size/width"))
         if all(stated) and stated != chip.scene_size:
             raise InvalidInput(
-                f"region: the VOC file describes a {shape_text(stated)} image, but this is {shape_text(chip.scene_size)}"
+                f"region: the VOC file describes a {shape_text(stated)} image, not {shape_text(chip.scene_size)}"
             )
     # VOC counts from 1 and includes both ends; annotation tools often overshoot the edge.
     return [

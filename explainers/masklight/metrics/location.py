@@ -12,7 +12,7 @@ from masklight.metrics.protocol import Protocol
 
 
 def selected_regions(case: Case, regions: Regions, protocol: Protocol) -> tuple[str, ...]:
-    """The regions that proportion and pointing count: those asked for, the target, its class's boxes, or all objects."""
+    """What proportion and pointing count: the regions asked for, the target, its class's boxes, or all objects."""
     labels = {case.classifier.labels[index].casefold() for index in case.targets[0].classes}
     named_as_class = [name for name in regions.objects if name.casefold() in labels]
     names = protocol.select or ([TARGET] if TARGET in regions.masks else named_as_class or regions.objects)

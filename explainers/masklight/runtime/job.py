@@ -21,8 +21,8 @@ class Job:
 
     def __init__(self, progress: Callable[[int, int], None] | None = None, timeout: float | None = None) -> None:
         self.forwards = 0
-        self._done = 0
-        self._planned = 0
+        self.done = 0
+        self.planned = 0
         self._progress = progress
         self._deadline = float("inf") if timeout is None else time.monotonic() + timeout
         self._cancelled = False
@@ -37,13 +37,13 @@ class Job:
             raise Cancelled("timeout: the job ran out of time; allow more, or ask for fewer masks")
 
     def plan(self, images: int) -> None:
-        self._planned += images
+        self.planned += images
 
     def advance(self, images: int, forwards: int) -> None:
-        self._done += images
+        self.done += images
         self.forwards += forwards
         if self._progress:
-            self._progress(self._done, self._planned)
+            self._progress(self.done, self.planned)
 
     def map(self, device: Device, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Yield `work(item)` in order. Only a few items are queued at once, so jobs take turns on the workers."""

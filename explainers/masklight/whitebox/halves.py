@@ -91,8 +91,6 @@ def _extract(model: onnx.ModelProto, source: str, element: int, results: Sequenc
         if not needed.isdisjoint(node.output):
             needed |= set(node.input) - {source}
             nodes.append(node)
-    if source in results:
-        nodes.append(helper.make_node("Identity", [source], [f"{source}_unused"]))
     graph = helper.make_graph(
         nodes[::-1],
         "half",

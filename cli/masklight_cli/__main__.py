@@ -1,0 +1,3 @@
+from masklight_cli.main import main
+
+main(prog_name="masklight")

@@ -1,0 +1,44 @@
+from pathlib import Path
+
+import click
+
+METHODS = ["rise", "c-rise", "fast-mfpp"]
+
+
+@click.command()
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="masklight-demo",
+    show_default=True,
+    help="The folder for the figure, and for chips and a model to try the other commands on.",
+)
+def demo(out: Path) -> None:
+    """Explain and score simulated SAR chips through a real server."""
+    from masklight import Limits
+    from masklight_cli import figures
+    from masklight_cli.connection import private_server
+    from masklight_cli.demo.samples import save_samples
+    from masklight_cli.printing import print_table
+
+    model_file, chips = save_samples(out)
+    with private_server(str(model_file), "auto", Limits()) as (client, model):
+        click.echo(f"Explaining {len(chips)} simulated chips on {client.list_models()[0].device}\n")
+        results = [
+            client.compare(model, chip.pixels, methods=METHODS, region=chip.regions, baselines=True, seed=seed)
+            for seed, chip in enumerate(chips)
+        ]
+
+    rows = []
+    for chip, by_method in zip(chips, results, strict=True):
+        for each in (*by_method.values(), by_method[METHODS[0]].baselines["random"]):
+            scores = [each.insertion_auc, each.deletion_auc, each.overall, each.proportion, each.pointing_hit]
+            rows.append([chip.label, each.label, each.name, *scores])
+    print_table(["chip", "prediction", "map", "insertion", "deletion", "overall", "on target", "peak on target"], rows)
+
+    figure = figures.comparison_figure(
+        [(chip.pixels / 255, result) for chip, result in zip(chips, results, strict=True)]
+    )
+    figures.save(figure, out / "demo.png", dpi=90)
+    click.echo(f"\nsaved {out / 'demo.png'}; next, try")
+    click.echo(f"  masklight explain {out / chips[0].label}.png --model {model_file} --out map.png")

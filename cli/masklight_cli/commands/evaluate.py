@@ -1,0 +1,40 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from masklight_cli.options import FILE, OUT_FILE, call_options, check_outputs, metric_options
+
+
+@click.command()
+@call_options
+@click.option("--saliency", type=FILE, help="The map to score. It needs --target.")
+@click.option("--method", help="Or the method whose map to score.")
+@metric_options
+@click.option("--out", type=OUT_FILE, help="Draw the map with its insertion and deletion curves (.png).")
+def evaluate(image: Path, saliency: Path | None, out: Path | None, as_json: bool, **parameters: Any) -> None:
+    """Score a saliency map of IMAGE."""
+    from masklight_cli import printing
+    from masklight_cli.connection import connect
+
+    check_outputs((out,) if out else (), (".png",), image, saliency, parameters["region"])
+    with connect(parameters) as connection:
+        result = connection.client.evaluate(connection.model, image, saliency, **connection.options)
+
+    printing.print_warnings(result.warnings)
+    if as_json:
+        printing.print_json(printing.as_plain(result))
+    else:
+        printing.print_scores([result])
+    if out:
+        from masklight.images.formats import read_samples
+        from masklight_cli import figures, pictures
+
+        if result.insertion_curve is None:
+            raise click.BadParameter("there are no curves to draw without insertion-deletion", param_hint="--out")
+        if result.explanation:
+            values = result.explanation.saliency
+        else:
+            values = read_samples(saliency or b"", pictures.ALREADY_CHECKED).values.squeeze().astype("float32")
+        picture = pictures.read_picture(image, values.shape, parameters["window"], parameters["input"])
+        figures.save(figures.curves_figure(picture, values, result), out)

@@ -1,0 +1,28 @@
+"""The demo's model and chips, as files."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from masklight_cli.demo.simulator import LABELS, Chip, simulate
+
+MODEL = Path(__file__).with_name("simulated.onnx")
+
+
+def sample_chips() -> list[Chip]:
+    rng = np.random.default_rng(0)
+    return [simulate(label, rng) for label in LABELS]
+
+
+def save_samples(folder: Path) -> tuple[Path, list[Chip]]:
+    """Write the model, a chip of each class and its regions. Returns the model's path and the chips."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for source in (MODEL, MODEL.with_suffix(".toml")):
+        shutil.copyfile(source, folder / source.name)
+    chips = sample_chips()
+    for chip in chips:
+        Image.fromarray(chip.pixels).save(folder / f"{chip.label}.png")
+        Image.fromarray(chip.regions).save(folder / f"{chip.label}-regions.png")
+    return folder / MODEL.name, chips

@@ -1,0 +1,37 @@
+"""An image as a person should see it, under a map."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from masklight import Limits
+from masklight.arrays import Floats, Size
+from masklight.images.box import Box
+from masklight.images.formats import Source, read_samples
+from masklight.images.pixels import Notes, channels_last
+
+ALREADY_CHECKED = Limits(pixels=2**62, bytes=2**62)  # by the server that explained the image
+
+
+def read_picture(
+    image: Source, size: Size, window: Mapping[str, int] | None = None, input: str | None = None
+) -> Floats:
+    """[height, width] or [height, width, 3] in 0..1, for an image whose map has this size."""
+    samples = read_samples(image, ALREADY_CHECKED)
+    values = samples.values
+    if values.squeeze().ndim <= 1 and not window:  # a flat model input
+        values = values.reshape(*size, -1) if values.size == size[0] * size[1] else np.zeros((*size, 1))
+    else:
+        values = channels_last(samples, min(values.shape[-3:]) if values.ndim > 2 else 1, Notes())
+    if window:
+        values = values[Box(**window).slices]
+
+    shown = values[..., :-1] if samples.alpha else values
+    if values.dtype.kind == "c":
+        shown = np.sqrt(np.abs(values))  # quarter power, the usual way to look at SAR
+    # Only pixels have a known red, green and blue.
+    in_colour = values.dtype.kind != "c" and input in (None, "pixels") and shown.shape[2] in (3, 4)
+    shown = shown[..., :3].astype(np.float64) if in_colour else shown.mean(axis=2, dtype=np.float64)
+    low, high = (0, 255) if values.dtype == np.uint8 else np.percentile(shown, [0, 99.9])
+    picture: Floats = ((shown - low) / ((high - low) or 1)).clip(0, 1)
+    return picture

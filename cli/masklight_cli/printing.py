@@ -1,0 +1,72 @@
+"""Results as text and as JSON."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import click
+import numpy as np
+from tabulate import tabulate
+
+from masklight_client import Evaluation, Explanation
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    def text(value: object) -> str:
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        return "" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+
+    click.echo(tabulate([list(map(text, row)) for row in rows], headers, disable_numparse=True))
+
+
+def print_warnings(warnings: Iterable[str]) -> None:
+    for warning in dict.fromkeys(warnings):
+        click.echo(f"warning: {warning}", err=True)
+
+
+def as_plain(result: Explanation | Evaluation) -> dict[str, Any]:
+    """Without its maps, which belong in a file."""
+    return asdict(result, dict_factory=lambda fields: {key: value for key, value in fields if key != "saliency"})
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2, default=np.ndarray.tolist))
+
+
+def headline(result: Explanation | Evaluation) -> str:
+    text = f"{result.label}: {result.score:.3f}"
+    if isinstance(result, Explanation) and result.top_label != result.label:
+        text += f" (the top class is {result.top_label}: {result.top_score:.3f})"
+    return text
+
+
+def with_baselines(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
+    return [*evaluations, *evaluations[0].baselines.values()]
+
+
+def print_scores(evaluations: Sequence[Evaluation]) -> None:
+    first, scored = evaluations[0], with_baselines(evaluations)
+    protocol = first.protocol
+    click.echo(f"{headline(first)}, on {first.provenance.device}\n")
+    columns = {
+        f"insertion ({protocol['insertion_fill']})": "insertion_auc",
+        f"deletion ({protocol['deletion_fill']})": "deletion_auc",
+        "overall": "overall",
+        f"proportion ({'+'.join(protocol['select'])})": "proportion",
+        "pointing hit": "pointing_hit",
+    }
+    columns = {header: field for header, field in columns.items() if getattr(first, field) is not None}
+    print_table(
+        ["map", *columns], ([each.name, *(getattr(each, field) for field in columns.values())] for each in scored)
+    )
+    if first.evidence_share:
+        click.echo()
+        shares = [[each.name, *each.evidence_share.values()] for each in scored]
+        print_table(["evidence share", *first.evidence_share], [*shares, ["(area)", *first.area_share.values()]])
+    if first.drops:
+        click.echo()
+        cells = [[f"{drop.conservation:z.2f} / {drop.occlusion:z.2f}" for drop in each.drops] for each in scored]
+        rows = ([f"{drop.fill}, {drop.threshold:g}", *row] for drop, *row in zip(first.drops, *cells, strict=True))
+        print_table(["conservation / occlusion", *(each.name for each in scored)], rows)

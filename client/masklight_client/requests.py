@@ -1,0 +1,134 @@
+"""A caller's arguments as protobuf messages."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, is_dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from google.protobuf.message import Message
+from numpy.typing import ArrayLike
+
+from masklight_client.errors import InvalidArgument
+from masklight_client.v1 import masklight_pb2 as pb
+from masklight_client.wire import to_struct, to_tensor
+
+Image = ArrayLike | bytes | str | os.PathLike[str]
+Target = int | str | Sequence[int | str]
+MethodSpec = str | Mapping[str, Any]
+AnyMessage = TypeVar("AnyMessage", bound=Message)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Box:
+    """Rows and columns from 0, half-open like a slice."""
+
+    row_start: int
+    row_stop: int
+    column_start: int
+    column_stop: int
+
+
+def predict_request(model: str, image: Image, options: dict[str, Any]) -> pb.PredictRequest:
+    request = _message(pb.PredictRequest, _subject(model, image, options))
+    if options:
+        raise InvalidArgument(f"{min(options)!r}: not an option of predict")
+    return request
+
+
+def explain_request(
+    model: str, image: Image, target: Target | None, targets: Sequence[Target] | None, options: dict[str, Any]
+) -> pb.ExplainRequest:
+    if targets is None:
+        targets = [] if target is None else [target]
+    elif target is not None or isinstance(targets, str | int) or not len(targets):
+        raise InvalidArgument("targets: give a list of at least one, and no target beside it")
+    fields = _subject(model, image, options) | {"region": _region(options)}
+    return _message(pb.ExplainRequest, fields | {"targets": list(map(_target, targets)), "method": _method(options)})
+
+
+def evaluate_request(
+    model: str,
+    image: Image,
+    maps: Mapping[str, Image],
+    methods: Sequence[MethodSpec],
+    target: Target | None,
+    options: dict[str, Any],
+) -> pb.EvaluateRequest:
+    candidates = [_message(pb.Candidate, {"name": name, "saliency": _image(maps[name], "saliency")}) for name in maps]
+    for spec in methods:
+        own = {"method": spec} if isinstance(spec, str) else dict(spec)
+        candidates.append(_message(pb.Candidate, {"name": own.pop("name", None), "method": _method(own)}))
+    fields = _subject(model, image, options) | {"region": _region(options), "candidates": candidates}
+    fields["target"] = None if target is None else _target(target)
+    return _message(pb.EvaluateRequest, fields | {"options": to_struct(options)})
+
+
+def _message(kind: type[AnyMessage], fields: Mapping[str, Any]) -> AnyMessage:
+    """protobuf doesn't say which field it refuses, so find out."""
+    try:
+        return kind(**fields)
+    except (TypeError, ValueError):
+        for name, value in fields.items():
+            try:
+                kind(**{name: value})
+            except (TypeError, ValueError) as failure:
+                raise InvalidArgument(f"{name}: can't send {value!r:.60} ({failure})") from None
+        raise
+
+
+def _subject(model: str, image: Image, options: dict[str, Any]) -> dict[str, Any]:
+    """The fields that every call about an image has. They are taken out of `options`."""
+    window = options.pop("window", None)
+    return {
+        "model": model,
+        "image": _image(image, "image"),
+        "input": options.pop("input", None),
+        "window": None if window is None else _box(window, "window"),
+        "model_digest": options.pop("model_digest", None),
+    }
+
+
+def _image(source: Image, field: str) -> pb.Image:
+    if isinstance(source, bytes):
+        return pb.Image(file=source)
+    if isinstance(source, str | os.PathLike):
+        try:
+            return pb.Image(file=Path(source).read_bytes())
+        except OSError as failure:
+            raise InvalidArgument(f"{field}: can't read {os.fspath(source)}: {failure.strerror}") from None
+    return pb.Image(tensor=to_tensor(np.asarray(source), field))
+
+
+def _box(box: Any, field: str) -> pb.Box:
+    corners = asdict(box) if is_dataclass(box) and not isinstance(box, type) else box
+    if not isinstance(corners, Mapping) or corners.keys() != pb.Box.DESCRIPTOR.fields_by_name.keys():
+        raise InvalidArgument(f"{field}: give a Box(row_start=, row_stop=, column_start=, column_stop=)")
+    return _message(pb.Box, corners)
+
+
+def _region(options: dict[str, Any]) -> pb.Region | None:
+    region, labels = options.pop("region", None), options.pop("region_labels", None)
+    if region is None:
+        return None
+    if is_dataclass(region) or isinstance(region, Mapping):
+        region = [region]
+    if isinstance(region, list | tuple):
+        return pb.Region(boxes=[_box(box, "region") for box in region])
+    return _message(pb.Region, {"image": _image(region, "region"), "labels": labels})
+
+
+def _target(target: Any) -> pb.Target:
+    members = list(target) if isinstance(target, list | tuple | range) or np.ndim(target) == 1 else [target]
+    labels = [member for member in members if isinstance(member, str)]
+    indices = [member for member in members if isinstance(member, int | np.integer) and not isinstance(member, bool)]
+    if len(labels) + len(indices) < len(members):
+        raise InvalidArgument(f"target: give a class index, a label or a list of them, not {target!r:.60}")
+    return _message(pb.Target, {"indices": indices, "labels": labels})
+
+
+def _method(options: dict[str, Any]) -> pb.Method:
+    name = options.pop("method", None)
+    common = {key: options.pop(key, None) for key in ("masks", "fill", "seed", "estimator")}
+    return _message(pb.Method, {"name": name, **common, "options": to_struct(options)})
