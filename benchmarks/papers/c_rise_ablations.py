@@ -9,8 +9,6 @@ from benchmarks.support import data
 from benchmarks.support.records import collect
 from benchmarks.support.shared_forwards import SharingCase
 from benchmarks.support.tables import interval, show
-from masklight.evaluate import score_map
-from masklight.metrics.protocol import Protocol
 
 SWEEPS = {"masks": (4000, 2000, 1000, 500, 200), "clusters": (2, 4, 8, 16, 32)}
 ESTIMATORS = ("paper", "centred")
@@ -23,7 +21,7 @@ def measure(model, chip):
     @functools.cache
     def overall(estimator, masks, clusters):
         saliency = case.saliency("c-rise", estimator=estimator, masks=masks, clusters=clusters, seed=seed)
-        return score_map(case, "", saliency, Protocol(metrics=("insertion-deletion",), seed=seed)).overall
+        return case.overall(saliency, seed)
 
     return {
         "masks": {name: [overall(name, masks, 4) for masks in SWEEPS["masks"]] for name in ESTIMATORS},

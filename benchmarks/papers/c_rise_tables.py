@@ -79,6 +79,10 @@ def measure(model, chip, regions):
     return {"class": chip.parent.name, "area": in_boxes["area_share"], "maps": record}
 
 
+def measured(model, chips, regions):
+    return collect("c-rise-tables", model, (METHODS, regions.name), chips, lambda chip: measure(model, chip, regions))
+
+
 def column(records, name, key):
     return np.array([record["maps"][name][key] for record in records])
 
@@ -125,9 +129,7 @@ def curve_table(records, names):
 @click.option("--chips", default=500)
 def main(table, model, images, regions, chips):
     model = masklight.load(model)
-    sample = data.stratified(images, chips)
-    settings = (METHODS, regions.name)
-    records = collect("c-rise-tables", model, settings, sample, lambda chip: measure(model, chip, regions))
+    records = measured(model, data.stratified(images, chips), regions)
     names = list(records[0]["maps"])
     print(f"{model.name}, {len(records)} chips")
     if table == 1:

@@ -39,3 +39,7 @@ def region_of(chip, regions):
 def seed_of(image):
     """One for each image, or all would share one pattern of noise."""
     return zlib.crc32(f"{image.parent.name}/{image.name}".encode())
+
+
+def photographs(count):
+    return sorted((DATA / "voc/JPEGImages").iterdir())[:count]

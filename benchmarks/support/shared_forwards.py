@@ -3,9 +3,11 @@
 import numpy as np
 
 from masklight.case import Case
+from masklight.evaluate import score_map
 from masklight.explain import explain, make_recipe
 from masklight.masks.fragments import FragmentMasks
 from masklight.masks.separable import SeparableMasks
+from masklight.metrics.protocol import Protocol
 from masklight.runtime.blas import one_blas_thread
 
 
@@ -20,6 +22,9 @@ class SharingCase(Case):
     def saliency(self, method, **options):
         with one_blas_thread():
             return explain(self, make_recipe(self, method, options))[0].saliency
+
+    def overall(self, saliency, seed):
+        return score_map(self, "", saliency, Protocol(metrics=("insertion-deletion",), seed=seed)).overall
 
     def forward(self, passes, keep):
         if not isinstance(passes[0][0], SeparableMasks | FragmentMasks):

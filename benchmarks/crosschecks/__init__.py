@@ -1,0 +1,1 @@
+"""Checks against PyTorch's explainers, which run in an environment of their own."""
