@@ -16,7 +16,10 @@ from masklight_client.wire import SERVICE
 Result = TypeVar("Result")
 Progress = Callable[[int, int], None]  # images scored, images planned so far
 
-CHANNEL_OPTIONS = [("grpc.max_receive_message_length", -1)]
+CHANNEL_OPTIONS = [
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.enable_http_proxy", 0),  # or $http_proxy would get the images meant for a local server
+]
 
 
 @dataclass(frozen=True)

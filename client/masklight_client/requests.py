@@ -103,7 +103,7 @@ def _image(source: Image, field: str) -> pb.Image:
 
 def _box(box: Any, field: str) -> pb.Box:
     corners = asdict(box) if is_dataclass(box) and not isinstance(box, type) else box
-    if not isinstance(corners, Mapping) or corners.keys() != pb.Box.DESCRIPTOR.fields_by_name.keys():
+    if not isinstance(corners, Mapping) or set(corners) != set(pb.Box.DESCRIPTOR.fields_by_name):
         raise InvalidArgument(f"{field}: give a Box(row_start=, row_stop=, column_start=, column_stop=)")
     return _message(pb.Box, corners)
 

@@ -113,7 +113,7 @@ def resolve_input(graph: onnx.GraphProto, keys: Keys) -> InputSpec:
         height=height,
         width=width,
         bgr=keys.channels == "bgr",
-        scale=keys.scale or (255 if dtype.kind == "u" else 1),
+        scale=keys.scale or (255.0 if dtype.kind == "u" else 1.0),
         mean=keys.mean,
         std=keys.std,
     )

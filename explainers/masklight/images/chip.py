@@ -88,7 +88,7 @@ def _input_kind(stated: str | None, samples: Samples, *, has_sar: bool) -> str:
 
 def _model_chip(values: Array, spec: InputSpec, notes: Notes) -> Chip:
     """The graph's own input for one image, with or without its batch axis."""
-    axes = spec.layout.removeprefix("n")
+    axes, sent = spec.layout.removeprefix("n"), shape_text(values.shape)
     sides = {"c": spec.channels, "h": spec.height, "w": spec.width}
     expected = spec.batch_shape(1, (spec.height or 0, spec.width or 0))[1:] if spec.flat else [sides[a] for a in axes]
     if values.ndim == len(expected) + 1 and len(values) == 1:
@@ -99,7 +99,7 @@ def _model_chip(values: Array, spec: InputSpec, notes: Notes) -> Chip:
         want not in (None, got) for want, got in zip(expected, values.shape, strict=True)
     ):
         wanted = shape_text(tuple(side or "any" for side in expected))
-        raise InvalidInput(f'image: as input "model" it must be {wanted}, not {shape_text(values.shape)}')
+        raise InvalidInput(f'image: as input "model" it must be {wanted}, not {sent}')
     if values.dtype.kind == "c":
         raise InvalidInput('image: as input "model" it must be real, not complex')
     convert.check_finite(values)

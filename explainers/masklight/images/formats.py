@@ -55,7 +55,9 @@ def read_tiff(content: bytes, limits: Limits) -> Samples:
             raise InvalidInput(f"it holds several images with several channels each (axes {series.axes})")
         values = values.reshape(*values.shape[:2], -1)
         if kind == "PALETTE" and page.colormap is not None:
-            return Samples(page.colormap.T[values[..., 0].astype(np.intp)], "TIFF", channels_last=True, alpha=False)
+            # Writers widen 8-bit colours by 256 or by 257, or not at all.
+            colours = (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
+            return Samples(colours[values[..., 0].astype(np.intp)], "TIFF", channels_last=True, alpha=False)
         white = 2**page.bitspersample - 1 if values.dtype.kind == "u" else None
         if kind == "MINISWHITE" and values.dtype.kind in "ub":
             values = ~values if white is None else white - values
@@ -84,9 +86,9 @@ def read_sicd(content: bytes, limits: Limits) -> Samples:
         sicd.VERSION_INFO[xml.getroot().nsmap[xml.getroot().prefix]]
     except Exception:
         versions = ", ".join(name.removeprefix("urn:SICD:") for name in sicd.VERSION_INFO)
-        raise InvalidInput(
-            f"of NITF files only SICD is read, in versions {versions}, and this is none of them"
-        ) from None
+        product = re.search(rb"urn:(SI[CD]D):([\d.]+)", content)
+        found = b" ".join(product.groups()).decode() if product else "neither SICD nor SIDD"
+        raise InvalidInput(f"it says it is {found}, and only whole SICD files of {versions} are read") from None
     limits.check_shape(tuple(int(xml.findtext(f"{{*}}ImageData/{{*}}Num{axis}")) for axis in ("Rows", "Cols")), "image")
     values = reader.read_image()
     if values.dtype.names == ("real", "imag"):

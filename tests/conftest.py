@@ -1,0 +1,73 @@
+import itertools
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import masklight
+from masklight_cli.demo.samples import MODEL, sample_chips
+from masklight_client import Client
+from masklight_server.server import Server
+from masklight_server.store import load_folder
+from tests import graphs
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Third-party chips, models and files, which can't be part of the repository."""
+    folder = Path(os.environ.get("MASKLIGHT_TEST_DATA", "/nonexistent"))
+    if not folder.is_dir():
+        pytest.skip("MASKLIGHT_TEST_DATA names no folder")
+    return folder
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Save a graph with its contract, and load it."""
+    numbers = itertools.count()
+
+    def save_and_load(graph, contract="", **options):
+        path = graphs.save(graph, tmp_path / f"model{next(numbers)}.onnx", contract)
+        return masklight.load(path, **{"device": "cpu"} | options)
+
+    return save_and_load
+
+
+@pytest.fixture(scope="session")
+def simulated():
+    return masklight.load(MODEL, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def tank():
+    return sample_chips()[0]
+
+
+@pytest.fixture(scope="session")
+def model_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    for source in (MODEL, MODEL.with_suffix(".toml")):
+        (folder / source.name).write_bytes(source.read_bytes())
+    graphs.save(graphs.cnn(), folder / "colour.onnx", 'fit = "resize"')
+    graphs.save(graphs.any_size(), folder / "radar.onnx", 'sar = {detect = "magnitude", clip = [0, 2]}')
+    graphs.save(graphs.affine(np.ones((2, 1, 8, 8)), [-1e-3, 1], "Log"), folder / "nan.onnx", 'output = "logits"')
+    (folder / "broken.onnx").write_bytes(b"half of a model")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def server(model_folder):
+    limits = masklight.Limits()
+    with Server(load_folder(model_folder, "cpu", limits), limits, metrics_port=0) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def client(server):
+    with Client(server.address) as connected:
+        yield connected

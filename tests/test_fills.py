@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from masklight.fills import FillSettings
+from tests import graphs
+from tests.helpers import noise
+
+
+def fill_of(model, image, name, region=None, **settings):
+    return model.open_case(image, (), {"region": region})[0].fill(name, FillSettings(**settings))
+
+
+def test_zero_is_the_models_zero_and_black_the_pixels(load):
+    model = load(graphs.any_size(), "mean = 0.5\nstd = 0.25")
+    assert (fill_of(model, noise(9, 9), "zero") == 0).all()
+    assert (fill_of(model, noise(9, 9), "black") == -2).all()
+
+
+def test_blur_leaves_the_channels_apart(load):
+    image = np.zeros((41, 41, 3))
+    image[20, 20, 0] = 1
+    red, *others = fill_of(load(graphs.any_size(3)), image, "blur", blur_sigma=2)
+    assert red[20, 20] == pytest.approx(1 / (2 * np.pi * 4), rel=1e-3)
+    assert not np.any(others)
+
+
+@pytest.mark.parametrize(("kind", "share_black", "mean"), [("gaussian", 0.159, 0.1083), ("exponential", 0, 0.1)])
+def test_speckle_is_seeded_multiplicative_noise(kind, share_black, mean, load):
+    model, grey = load(graphs.any_size()), np.full((200, 200), 0.1)
+    first, again, other = (fill_of(model, grey, "speckle", noise=kind, seed=seed) for seed in (0, 0, 1))
+    assert (first == 0).mean() == pytest.approx(share_black, abs=0.01)
+    assert first.mean() == pytest.approx(mean, abs=0.002)
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, other)
+
+
+def test_clutter_takes_no_pixel_from_the_region_or_its_margin(load):
+    region = np.zeros((60, 60), bool)
+    region[25:40, 20:35] = True
+    image = np.where(ndimage.binary_dilation(region, np.ones((7, 7))), 1, noise(60, 60) / 1000)
+    fill = fill_of(load(graphs.any_size()), image, "clutter", region)
+    assert fill.max() <= 0.2551
+    assert fill.std() == pytest.approx(image[image < 1].std(), rel=0.1)
+
+
+def test_clutter_without_a_region_still_hides_the_vehicle(simulated, tank):
+    fill = fill_of(simulated, tank.pixels, "clutter")[0]
+    background = tank.pixels[tank.regions == 0] / 255
+    assert fill.max() < 0.6 < tank.pixels.max() / 255
+    assert fill.mean() == pytest.approx(background.mean(), rel=0.1)

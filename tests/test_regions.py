@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from masklight import Box, InvalidInput
+from tests import graphs
+from tests.files import CAT, VOC, encoded, npy
+
+MASK = np.zeros((10, 16), bool)
+MASK[2:5, 8:14] = True
+
+
+def coloured(labels):
+    image = Image.fromarray(labels.astype(np.uint8))
+    image.putpalette([0, 0, 0, 128, 0, 0])
+    return encoded(image)
+
+
+@pytest.fixture
+def score(load):
+    model = load(graphs.any_size(), 'labels = ["cat", "dog", "fox"]')
+    saliency = 1.0 + 9 * MASK  # 180 of its 322 lie in the mask
+
+    def scored(region, target="dog", **options):
+        return model.evaluate(
+            np.full((10, 16), 0.5), saliency, target=target, region=region, metrics="location", **options
+        )
+
+    return scored
+
+
+@pytest.mark.parametrize(
+    "region",
+    [
+        MASK,
+        MASK.astype(np.uint8),
+        MASK.astype(float),
+        npy(MASK),
+        encoded(MASK),
+        encoded(MASK.astype(np.uint8) * 255),
+        encoded(Image.fromarray(MASK).convert("RGBA")),
+        coloured(MASK),
+        Box(row_start=2, row_stop=5, column_start=8, column_stop=14),
+        [Box(row_start=2, row_stop=5, column_start=left, column_stop=left + 4) for left in (8, 10)],
+        VOC.format("").encode(),
+        VOC.format(CAT).replace("\n", "\r\n").encode("utf-8-sig"),
+        VOC.format("").encode("utf-16"),
+    ],
+    ids=lambda region: type(region).__name__,
+)
+def test_every_form_of_a_region_marks_the_same_pixels(region, score):
+    assert score(region).proportion == pytest.approx(180 / 322)
+
+
+def test_voc_boxes_of_the_targets_class_count_or_else_all(score):
+    region = VOC.format(CAT).encode()
+    assert [score(region, target).proportion for target in ("cat", "fox")] == pytest.approx([20 / 322, 200 / 322])
+    assert score(region).area_share == pytest.approx({"clutter": 122 / 160, "dog": 18 / 160, "cat": 20 / 160})
+
+
+def test_a_label_images_values_can_be_named(score):
+    scored = score(MASK * 7, region_labels={0: "sea", 7: "ship"}, select="ship")
+    assert scored.evidence_share == pytest.approx({"sea": 142 / 322, "ship": 180 / 322})
+
+
+@pytest.mark.parametrize(
+    ("region", "message"),
+    [
+        (MASK.T, "it is 16×10, but must be one plane of the image's size, 10×16"),
+        (MASK * 7, "the value 7 has no name"),
+        (encoded(MASK.astype(np.uint8), "JPEG"), "JPEG changes the values"),
+        (Box(row_start=5, row_stop=2, column_start=0, column_stop=4), "is empty, or leaves the image"),
+        ([2, 5, 8, 14], r"give a Box\("),
+        (VOC.format("").replace("16", "32").encode(), "describes a 10×32 image"),
+        (VOC.format("").replace(">9<", "><").encode(), "no number at object/bndbox/xmin"),
+        (VOC.encode()[:60], "can't read this XML file"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_region_is_refused_with_its_cause(region, message, score):
+    with pytest.raises(InvalidInput, match=f"region: .*{message}"):
+        score(region)
