@@ -8,16 +8,32 @@ import click
 import numpy as np
 import onnx
 from PIL import Image
+from sarkit import sicd
 
 import masklight
 from benchmarks.support import data
 from benchmarks.support.tables import show
 from benchmarks.support.timing import medians
 from tests import graphs
-from tests.files import SAVED_AS, encoded, mstar_file, sicd_file, tiff
+from tests.files import SAVED_AS, encoded, mstar_file, tiff
 
 SAR = 'sar = {detect = "magnitude", clip = [0, 1]}\n'
 PIXEL_FORMATS = SAVED_AS | {"JPEG": lambda pixels: encoded(pixels, "JPEG", quality=95)}
+
+
+def sicd_file(samples):
+    """With a real file's metadata, because sarkit reads none without its geometry."""
+    with (data.DATA / "formats/nitf/sicd_50x50.nitf").open("rb") as file:
+        metadata = sicd.NitfReader(file).metadata
+    for axis, side in zip(("Rows", "Cols"), samples.shape, strict=True):
+        metadata.xmltree.find(f"{{*}}ImageData/{{*}}Num{axis}").text = str(side)
+    with tempfile.TemporaryFile() as file:
+        with sicd.NitfWriter(file, metadata) as writer:
+            writer.write_image(samples)
+        file.seek(0)
+        return file.read()
+
+
 RADAR_FORMATS = {"complex TIFF": tiff, "raw MSTAR": mstar_file, "SICD": sicd_file}
 
 

@@ -1,14 +1,10 @@
 """The bytes of image and region files, in the forms that users bring."""
 
 import io
-import tempfile
-import warnings
 
 import numpy as np
 import tifffile
-from lxml import etree
 from PIL import Image
-from sarkit import sicd
 
 VOC = """<annotation><size><width>16</width><height>10</height></size>
 <object><name>dog</name><bndbox><xmin>9</xmin><ymin>3</ymin><xmax>14</xmax><ymax>5</ymax></bndbox></object>{}
@@ -35,30 +31,6 @@ def mstar_file(samples):
         f"NumberOfColumns= {columns}\nNumberOfRows= {rows}\n[EndofPhoenixHeader]\n"
     )
     return header.encode().ljust(200) + np.stack([np.abs(samples), np.angle(samples)]).astype(">f4").tobytes()
-
-
-def sicd_file(samples):
-    """With the least metadata that sarkit's writer takes."""
-    corners = "".join(
-        f'<ICP index="{index}"><Lat>{lat}</Lat><Lon>{lon}</Lon></ICP>'
-        for index, lat, lon in (("1:FRFC", 2, 1), ("2:FRLC", 2, 2), ("3:LRLC", 1, 2), ("4:LRFC", 1, 1))
-    )
-    xml = f"""<SICD xmlns="urn:SICD:1.3.0">
-        <ImageData><PixelType>RE32F_IM32F</PixelType><NumRows>{len(samples)}</NumRows>
-        <NumCols>{samples.shape[1]}</NumCols></ImageData><GeoData><ImageCorners>{corners}</ImageCorners></GeoData>
-        <Timeline><CollectStart>2020-01-01T00:00:00Z</CollectStart></Timeline></SICD>"""
-    security = {"security": {"clas": "U"}}
-    metadata = sicd.NitfMetadata(
-        xmltree=etree.ElementTree(etree.fromstring(xml)),
-        file_header_part={"ostaid": "test", **security},
-        im_subheader_part={"isorce": "test", **security},
-        de_subheader_part=security,
-    )
-    with tempfile.TemporaryFile() as file, warnings.catch_warnings(action="ignore"):  # of the missing metadata
-        with sicd.NitfWriter(file, metadata) as writer:
-            writer.write_image(samples.astype(np.complex64))
-        file.seek(0)
-        return file.read()
 
 
 def tiff(array, **options):

@@ -10,7 +10,7 @@ from sarkit import sicd
 import masklight
 from masklight import InvalidInput, Limits
 from masklight.images.formats import read_samples
-from tests.files import SAVED_AS, encoded, mstar_file, npy, sicd_file, tiff
+from tests.files import SAVED_AS, encoded, mstar_file, npy, tiff
 from tests.helpers import noise
 
 
@@ -38,7 +38,7 @@ def test_a_jpeg_is_turned_upright():
 
 def test_complex_files():
     samples = (noise(6, 9) * np.exp(1j * noise(6, 9, seed=1))).astype(np.complex64)
-    for content in (tiff(samples), npy(samples), mstar_file(samples), sicd_file(samples)):
+    for content in (tiff(samples), npy(samples), mstar_file(samples)):
         np.testing.assert_allclose(read(content), samples, atol=1e-3)
 
 

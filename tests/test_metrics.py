@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from masklight import Box, Drop, InvalidInput
+from masklight.metrics.protocol import Protocol
 from tests import graphs
 from tests.helpers import noise
 
@@ -78,6 +79,11 @@ def test_ties_fall_in_a_seeded_random_order_and_a_flat_map_never_hits(load):
     assert first.overall == again.overall != other.overall
     assert first.pointing_hit is False
     assert "flat" in first.warnings[-1]
+
+
+def test_ranks_order_values_of_any_sign_and_size():
+    values = np.array([[0.5, -1e-30, 3e38, -2, 1e-40, 0, -3e38]], np.float32)
+    assert Protocol().ranks(values).tolist() == [[1, 4, 0, 5, 2, 3, 6]]
 
 
 def test_baselines_ignore_the_model(load):

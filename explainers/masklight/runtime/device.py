@@ -18,6 +18,7 @@ import onnx
 import onnxruntime as ort
 
 from masklight.arrays import Array
+from masklight.contract.graph import dims_of, fed_inputs
 from masklight.errors import DeviceError
 
 log = logging.getLogger(__name__)
@@ -43,7 +44,8 @@ class Device:
     def open_session(self, model: onnx.ModelProto, weights_folder: Path | None = None) -> ort.InferenceSession:
         options = ort.SessionOptions()
         options.intra_op_num_threads = 1  # workers run whole batches side by side; pools would spin against each other
-        options.enable_mem_pattern = False  # it keeps a plan for every input shape ever seen
+        # A memory plan saves a few percent, but one is kept for every input shape ever seen.
+        options.enable_mem_pattern = all(dims_of(fed_inputs(model.graph)[0])[1:] or [None])
         options.log_severity_level = 4  # failures arrive as exceptions
         if weights_folder:
             options.add_session_config_entry(
