@@ -39,7 +39,7 @@ def colours(path):
 def test_demo(tmp_path):
     rows = [line.split() for line in run("demo --out new").splitlines()]
     overall = {(row[0], row[2]): float(row[5]) for row in rows if len(row) == 8 and row[0] == row[1]}
-    assert len(overall) == 16
+    assert len(overall) == 20
     for (chip, _), score in overall.items():
         assert score >= overall[chip, "random"]
     assert colours("new/demo.png")[0] > 0.01

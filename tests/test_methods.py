@@ -156,7 +156,7 @@ def test_fragments_follow_the_vehicle_better_than_a_grid(simulated, tank):
     assert purity() > purity(compactness=10) + 0.05
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "auto"])  # whose masks lean on all targets
 def test_several_targets_equal_single_calls(method, simulated, tank):
     options = {"method": method, "masks": 100}
     together = simulated.explain(tank.pixels, targets=["truck", 0], **options)

@@ -26,9 +26,9 @@ class SharingCase(Case):
     def overall(self, saliency, seed):
         return score_map(self, "", saliency, Protocol(metrics=("insertion-deletion",), seed=seed)).overall
 
-    def forward(self, passes, keep):
-        if not isinstance(passes[0][0], SeparableMasks | FragmentMasks):
-            return super().forward(passes, keep)
+    def forward(self, passes, keep, skip=()):
+        if any(skip) or not isinstance(passes[0][0], SeparableMasks | FragmentMasks):
+            return super().forward(passes, keep, skip)
         return keep(np.concatenate([self._probabilities(masks, fill) for masks, fill in passes]))
 
     def _probabilities(self, masks, fill):

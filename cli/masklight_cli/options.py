@@ -47,13 +47,15 @@ def parse_setting(text: str) -> tuple[str, Any]:
     return name, json.loads(value) if value.startswith("[") else value.split(",") if "," in value else value
 
 
-def check_outputs(outputs: tuple[Path, ...], suffixes: tuple[str, ...], *inputs: Path | None) -> None:
+def check_outputs(
+    outputs: tuple[Path, ...], suffixes: tuple[str, ...], *inputs: Path | None, option: str = "--out"
+) -> None:
     """Before the work, so that none is wasted and no input is overwritten."""
     for out in outputs:
         if out.suffix.lower() not in suffixes:
-            raise click.BadParameter(f"{out} must end in {' or '.join(suffixes)}", param_hint="--out")
+            raise click.BadParameter(f"{out} must end in {' or '.join(suffixes)}", param_hint=option)
         if out.exists() and any(source and out.samefile(source) for source in inputs):
-            raise click.BadParameter(f"{out} is an input, and would be overwritten", param_hint="--out")
+            raise click.BadParameter(f"{out} is an input, and would be overwritten", param_hint=option)
         out.parent.mkdir(parents=True, exist_ok=True)
 
 
@@ -77,6 +79,8 @@ call_options = together(
     image_options,
     click.option("--target", help="A label or index, or several joined by +. By default the top class."),
     click.option("--masks", type=int, help="How many masked images to score."),
+    click.option("--time-budget", type=float, metavar="SECONDS", help="Or take the best map within this time."),
+    click.option("--min-stability", type=float, help="Or stop once the map's stability reaches this, such as 0.95."),
     click.option("--fill", help=f"What masks show: {FILLS}."),
     click.option("--seed", type=int, help="The same seed gives the same map. By default 0."),
     click.option("--estimator", help="centred, or paper for the formula as printed."),

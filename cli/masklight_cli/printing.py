@@ -11,6 +11,8 @@ from tabulate import tabulate
 
 from masklight_client import Evaluation, Explanation
 
+MAPS = ("saliency", "standard_error")
+
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     def text(value: object) -> str:
@@ -28,7 +30,7 @@ def print_warnings(warnings: Iterable[str]) -> None:
 
 def as_plain(result: Explanation | Evaluation) -> dict[str, Any]:
     """Without its maps, which belong in a file."""
-    return asdict(result, dict_factory=lambda fields: {key: value for key, value in fields if key != "saliency"})
+    return asdict(result, dict_factory=lambda fields: {key: value for key, value in fields if key not in MAPS})
 
 
 def print_json(value: object) -> None:

@@ -17,6 +17,7 @@ from masklight_client.wire import to_struct, to_tensor
 Image = ArrayLike | bytes | str | os.PathLike[str]
 Target = int | str | Sequence[int | str]
 MethodSpec = str | Mapping[str, Any]
+METHOD_FIELDS = [field.name for field in pb.Method.DESCRIPTOR.fields if field.name not in ("name", "options")]
 AnyMessage = TypeVar("AnyMessage", bound=Message)
 
 
@@ -130,5 +131,5 @@ def _target(target: Any) -> pb.Target:
 
 def _method(options: dict[str, Any]) -> pb.Method:
     name = options.pop("method", None)
-    common = {key: options.pop(key, None) for key in ("masks", "fill", "seed", "estimator")}
+    common = {key: options.pop(key, None) for key in METHOD_FIELDS}
     return _message(pb.Method, {"name": name, **common, "options": to_struct(options)})

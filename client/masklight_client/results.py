@@ -46,6 +46,8 @@ class Prediction(_Result):
 class Explanation(_Result):
     target: int | tuple[int, ...]
     saliency: NDArray[np.float32]
+    standard_error: NDArray[np.float32] | None
+    stability: float
     top_label: str
     top_score: float
     method: str

@@ -1,8 +1,9 @@
 """One image before one model: all that a method or a metric may ask about it."""
 
-from collections.abc import Callable, Iterable, Sequence
+import time
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from masklight.version import __version__
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+SMALLEST_PROBABILITY = 1e-14  # a difference of float64 sums near 1 resolves no less
 
 
 class Case:
@@ -41,6 +44,7 @@ class Case:
         self.regions = regions
         self._named_targets = [resolve_target(target, classifier.labels) for target in targets]
         self._fills: dict[object, Floats] = {}
+        self._memory: dict[Hashable, Any] = {}
 
     @cached_property
     def outputs(self) -> Floats:
@@ -48,7 +52,9 @@ class Case:
         network = self.classifier.network
         ((rows, _),) = network.runs(np.zeros(1, int), batch_size=1)
         self.job.plan(1)
+        started = time.perf_counter()
         (outputs,) = self.in_parallel(network.run, [self.classifier.input.arrange(self.chip.tensor[None][rows])])
+        self.job.forward_seconds += time.perf_counter() - started
         self.job.advance(1, len(rows))
         first: Floats = outputs.reshape(len(rows), -1)[0]
         return first
@@ -74,24 +80,56 @@ class Case:
     def target_scores(self, probabilities: Floats) -> Floats:
         return np.stack([probabilities[..., target.classes].sum(axis=-1) for target in self.targets], axis=-1)
 
+    def target_log_odds(self, probabilities: Floats) -> Floats:
+        scores = self.target_scores(probabilities)
+        # The other classes' sum stays exact where a float32 score has rounded to 1.
+        whole = probabilities.sum(axis=-1, keepdims=True) if self.classifier.output.exclusive else 1
+        odds = np.maximum(scores, SMALLEST_PROBABILITY**2) / np.maximum(whole - scores, SMALLEST_PROBABILITY)
+        log_odds: Floats = np.log(odds)
+        return log_odds
+
     def fill(self, name: str, settings: FillSettings) -> Floats:
         key = (name, settings.seed, settings.blur_sigma, settings.noise)
         if key not in self._fills:
             self._fills[key] = make_fill(name, settings, self.chip, self.classifier.input, self.regions)
         return self._fills[key]
 
-    def masked_probabilities(self, masks: Masks, fill: Floats) -> Floats:
+    def remembered(self, name: Hashable, compute: Callable[[], Result]) -> Result:
+        """A budget runs a method again and again with more masks. This keeps what needn't be worked out again."""
+        if name not in self._memory:
+            self._memory[name] = compute()
+        result: Result = self._memory[name]
+        return result
+
+    def forget(self) -> None:
+        self._memory.clear()
+
+    def sampled(self, passes: Mapping[Hashable, Pass], keep: Callable[[Floats], Floats]) -> list[Floats]:
+        """`forward`, for each pass apart. One that has an earlier pass's name begins with that one's masks."""
+        earlier = [self.remembered(name, list) for name in passes]
+        skip = [sum(map(len, pieces)) for pieces in earlier]
+        fresh = self.forward(list(passes.values()), keep, skip)
+        ends = np.cumsum([len(masks) for masks, _ in passes.values()]) - np.cumsum(skip)
+        for pieces, rows in zip(earlier, np.split(fresh, ends[:-1]), strict=True):
+            pieces.append(rows)
+        return [np.concatenate(pieces) for pieces in earlier]
+
+    def sampled_scores(self, masks: Masks, fill: Floats) -> Floats:
+        """[masks, targets]"""
+        return self.sampled({"scores": (masks, fill)}, self.target_scores)[0]
+
+    def sampled_probabilities(self, masks: Masks, fill: Floats) -> Floats:
         """[masks, classes]"""
         self.limits.check("bytes", 4 * len(masks) * self.classifier.output.classes, "masks × classes")
-        return self.forward([(masks, fill)], lambda probabilities: probabilities.astype(np.float32))
+        return self.sampled({"probabilities": (masks, fill)}, lambda values: values.astype(np.float32))[0]
 
     def masked_scores(self, *passes: Pass) -> Floats:
         """[masks of all passes, targets]"""
-        self.targets  # noqa: B018 - finds the top class now, because workers can't wait for a forward
         return self.forward(passes, self.target_scores)
 
-    def forward(self, passes: Sequence[Pass], keep: Callable[[Floats], Floats]) -> Floats:
+    def forward(self, passes: Sequence[Pass], keep: Callable[[Floats], Floats], skip: Sequence[int] = ()) -> Floats:
         """What `keep` makes of the class probabilities under each mask of each pass."""
+        self.targets  # noqa: B018 - finds the top class now, because workers can't wait for a forward
         model = self.classifier
         return forward_masked(
             self.job,
@@ -100,6 +138,7 @@ class Case:
             self.chip.tensor,
             passes,
             lambda outputs: keep(model.output.probabilities(outputs)),
+            skip,
         )
 
     def in_parallel(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

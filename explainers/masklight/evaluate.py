@@ -1,5 +1,6 @@
 """Scores maps on a case: the caller's, those of named methods, and the baselines."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import prod
@@ -10,7 +11,7 @@ import numpy as np
 from masklight.arrays import Floats, shape_text
 from masklight.case import Case
 from masklight.errors import InvalidInput
-from masklight.explain import COMMON_OPTIONS, Recipe, explain, make_recipe, method_name
+from masklight.explain import COMMON_OPTIONS, Recipe, Wishes, explain, make_recipe, method_name
 from masklight.images.formats import Source, read_samples
 from masklight.images.pixels import check_finite
 from masklight.methods import METHODS
@@ -41,6 +42,7 @@ def compare(
 
     evaluations = [score_map(case, name, saliency, protocol) for name, saliency in given.items()]
     for name, recipe in recipes.items():
+        case.job.started = time.perf_counter()  # each method gets a whole time budget
         (explanation,) = explain(case, recipe)
         evaluations.append(score_map(case, name, explanation.saliency, protocol, explanation))
 
@@ -92,7 +94,8 @@ def _recipes(case: Case, methods: Sequence[MethodSpec], options: Mapping[str, An
         own = {"method": spec} if isinstance(spec, str) else dict(spec)
         method = method_name(own.pop("method", None))
         name = str(own.pop("name", None) or method)
-        shared = {key: value for key, value in options.items() if key in METHODS[method].options.model_fields}
+        takes = METHODS[method].options.model_fields.keys() | Wishes.model_fields.keys()
+        shared = {key: value for key, value in options.items() if key in takes}
         unused -= shared.keys() | COMMON_OPTIONS
         recipes[name] = make_recipe(case, method, shared | own)
     if unused:

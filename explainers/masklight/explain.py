@@ -1,29 +1,43 @@
 """Runs a method on a case, and reports its maps in the image's own coordinates."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from math import prod
 from typing import Any
 
 import numpy as np
 
+from masklight.arrays import Floats
+from masklight.budget import Budget
 from masklight.case import Case
 from masklight.errors import InvalidInput
+from masklight.estimators.estimate import Estimate
 from masklight.methods import DEFAULT_METHOD, METHODS
-from masklight.methods.base import Options
+from masklight.methods.base import Maps, Options
 from masklight.results import Explanation
 
-# Callers loop over methods with these, so one that doesn't apply is no error.
-COMMON_OPTIONS = frozenset(["masks", "fill", "seed", "estimator"])
 HARDLY = 1e-3
+ROUNDING = 1e-6  # of a float32 score
+
+
+class Wishes(Budget):
+    """What a caller may ask of any method, beside the options that determine its map."""
+
+    standard_error: bool = False
+
+
+# Callers loop over methods with these, so one that doesn't apply is no error.
+COMMON_OPTIONS = frozenset(["masks", "fill", "seed", "estimator", *Wishes.model_fields])
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """A method with its options checked and resolved for one case."""
+    """A method with its options checked, and resolved for one case."""
 
     method: str
     options: Options
+    unresolved: Options
+    wishes: Wishes
     warnings: list[str]
 
 
@@ -36,49 +50,96 @@ def method_name(method: str | None) -> str:
 
 def make_recipe(case: Case, method: str | None, options: Mapping[str, Any]) -> Recipe:
     name = method_name(method)
-    schema = METHODS[name].options
-    idle = {key for key in COMMON_OPTIONS - schema.model_fields.keys() if key in options}
-    parsed = schema.parse({key: value for key, value in options.items() if key not in idle})
-    warnings = [f"{key} has no effect on {name}" for key in sorted(idle - {"seed"}) if options[key] is not None]
-    return Recipe(name, parsed.resolved(case), warnings)
+    fields = METHODS[name].options.model_fields.keys()
+    given = {key: value for key, value in options.items() if value is not None}
+    wishes = Wishes.parse({key: given[key] for key in given.keys() & Wishes.model_fields.keys()})
+    own = {key: value for key, value in given.items() if key in fields or key not in COMMON_OPTIONS}
+    idle = given.keys() - own.keys() - {"seed", "standard_error"}
+    if "masks" in fields:
+        own.setdefault("masks", wishes.most_masks(case.limits.masks))
+        idle -= Budget.model_fields.keys()
+    parsed = METHODS[name].options.parse(own)
+    warnings = [f"{key} has no effect on {name}" for key in sorted(idle)]
+    return Recipe(name, parsed.resolved(case), parsed, wishes, warnings)
 
 
 def explain(case: Case, recipe: Recipe) -> list[Explanation]:
-    placement = case.chip.placement
-    case.limits.check("pixels", len(case.targets) * prod(placement.image_size), "targets × the image's pixels")
-    scores = case.scores
-    own_forwards, before = case.classifier.network.fixed_batch or 1, case.job.forwards
-    result = METHODS[recipe.method].run(case, recipe.options)
-    options = recipe.options.model_dump(mode="json")
+    *_, last = sharpen(case, recipe, previews=False)
+    return last
 
+
+def sharpen(case: Case, recipe: Recipe, *, previews: bool) -> Iterator[list[Explanation]]:
+    """The answer for each target and, with `previews`, those from fewer masks before it."""
+    maps_sent = len(case.targets) * (2 if recipe.wishes.standard_error else 1)
+    case.limits.check("pixels", maps_sent * prod(case.chip.placement.image_size), "targets × the image's pixels")
+    case.scores  # noqa: B018 - the image's own forward is shared with whatever else uses the case
+    case.forget()
+    before = case.job.forwards - (case.classifier.network.fixed_batch or 1)
+    run, options = METHODS[recipe.method].run, recipe.options
+    most = getattr(options, "masks", None)
+    if most is None:
+        yield _report(case, recipe, options, run(case, options), before)
+        return
+
+    def stability() -> float:
+        return min(estimate.stability for estimate in result.maps)
+
+    if not (recipe.wishes.time_budget or recipe.wishes.min_stability):
+        case.job.plan(most)
+    for count in recipe.wishes.counts(most, case.job, stability, previews=previews):
+        options = recipe.unresolved.model_copy(update={"masks": count}).resolved(case)
+        result = run(case, options)
+        if previews:
+            yield _report(case, recipe, options, result, before)
+    if not previews:
+        yield _report(case, recipe, options, result, before)
+
+
+def _report(case: Case, recipe: Recipe, options: Options, result: Maps, forwards_before: int) -> list[Explanation]:
+    to_image, recorded = case.chip.placement.to_image, options.model_dump(mode="json")
     explanations = []
-    for index, (target, saliency) in enumerate(zip(case.targets, result.maps, strict=True)):
+    for index, (target, estimate) in enumerate(zip(case.targets, result.maps, strict=True)):
         warnings = case.chip.notes.warnings + recipe.warnings
+        score = float(case.scores[index])
         masked = None if result.scores is None else result.scores[:, index]
         if masked is not None and np.ptp(masked) < HARDLY:
-            warnings.append(
-                f"the map carries no information: the score of {target.label} hardly moved under masking "
-                f"({masked.min():.4g} to {masked.max():.4g})"
-            )
-            # What is left is the masks' own noise, unless a tiny score moved by much of itself.
-            if np.ptp(masked) <= HARDLY * masked.max() and options.get("estimator") != "paper":
-                saliency = np.zeros_like(saliency)
-        elif np.ptp(saliency) == 0:
+            warnings.append(_unmoved(target.label, score, masked))
+            if _only_noise(masked) and recorded.get("estimator") != "paper":
+                estimate = Estimate(np.zeros(case.size))
+        elif np.ptp(estimate.values) == 0:
             warnings.append(f"the map carries no information: it is flat for {target.label}")
+        if estimate.stability < (recipe.wishes.min_stability or 0) and "masks" in recorded:
+            warnings.append(
+                f"stability is {estimate.stability:.2f} after {recorded['masks']:,} masks, short of the aim"
+            )
         explanations.append(
             Explanation(
-                saliency=placement.to_image(saliency),
+                saliency=to_image(estimate.values),
+                standard_error=to_image(estimate.standard_error) if recipe.wishes.standard_error else None,
+                stability=estimate.stability,
                 target=target.index,
                 label=target.label,
-                score=float(scores[index]),
+                score=score,
                 top_label=case.top.label,
                 top_score=float(case.probabilities.max()),
                 method=recipe.method,
-                options=options,
+                options=recorded,
                 details=result.details[index] if result.details else {},
-                forwards=own_forwards + case.job.forwards - before,
+                forwards=case.job.forwards - forwards_before,
                 warnings=warnings,
                 provenance=case.provenance,
             )
         )
     return explanations
+
+
+def _unmoved(label: str, score: float, masked: Floats) -> str:
+    span = f"{masked.min():.4g} to {masked.max():.4g}"
+    if score - masked.max() > HARDLY and not _only_noise(masked):
+        return f"every mask sank the score of {label} ({span}), so the map rests on tiny scores; try another fill"
+    return f"the map carries no information: the score of {label} hardly moved under masking ({span})"
+
+
+def _only_noise(masked: Floats) -> bool:
+    """A score close to 0 or 1 still says something if it moves by much of its distance from there."""
+    return bool(np.ptp(masked) <= max(HARDLY * min(masked.max(), 1 - masked.min()), ROUNDING * masked.max()))

@@ -1,7 +1,7 @@
 """The library's front door: `load` a model, then predict, explain and evaluate."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, overload
 
@@ -11,7 +11,7 @@ from masklight.case import Case
 from masklight.contract.classifier import Classifier, load_classifier
 from masklight.errors import DigestMismatch, InvalidInput
 from masklight.evaluate import MethodSpec, compare
-from masklight.explain import explain, make_recipe
+from masklight.explain import explain, make_recipe, sharpen
 from masklight.images.chip import prepare_chip
 from masklight.images.formats import Source
 from masklight.images.regions import read_regions
@@ -81,12 +81,25 @@ class Model:
         **options: Any,
     ) -> Explanation | list[Explanation]:
         """A map for `target` (the top class by default), or a list of maps for `targets` from the same forwards."""
-        if targets is not None and (target is not None or isinstance(targets, str | int) or not len(targets)):
-            raise InvalidInput("targets: give a list of at least one, and no target beside it")
         with one_blas_thread():
-            case, options = self.open_case(image, _listed(target) if targets is None else targets, options)
+            case, options = self.open_case(image, _one_or_other(target, targets), options)
             explanations = explain(case, make_recipe(case, method, options))
         return explanations[0] if targets is None else explanations
+
+    def explain_stream(
+        self,
+        image: Source,
+        *,
+        target: TargetSpec | None = None,
+        targets: Sequence[TargetSpec] | None = None,
+        method: str | None = None,
+        **options: Any,
+    ) -> Iterator[Any]:
+        """What `explain` returns, from ever more masks. The last is its answer; stop sooner at any time."""
+        case, options = self.open_case(image, _one_or_other(target, targets), options)
+        steps = sharpen(case, make_recipe(case, method, options), previews=True)
+        while explanations := one_blas_thread()(next)(steps, None):
+            yield explanations[0] if targets is None else explanations
 
     def evaluate(
         self,
@@ -145,7 +158,13 @@ class Model:
         batch = device.batch_size(pixels.size)
         for masks in (2, batch // 8 or 1, batch * device.workers) if device.name == "cuda" else (2,):
             self.explain(image, input="model", method="rise", masks=min(masks, self.limits.masks))
-        self.compare(image, input="model", methods=["c-rise", "mfpp"], masks=2, steps=1, thresholds=[])
+        self.compare(image, input="model", methods=["auto", "c-rise", "mfpp"], masks=6, steps=1, thresholds=[])
+
+
+def _one_or_other(target: TargetSpec | None, targets: Sequence[TargetSpec] | None) -> Sequence[TargetSpec]:
+    if targets is not None and (target is not None or isinstance(targets, str | int) or not len(targets)):
+        raise InvalidInput("targets: give a list of at least one, and no target beside it")
+    return _listed(target) if targets is None else targets
 
 
 def _listed(target: TargetSpec | None) -> list[TargetSpec]:

@@ -38,6 +38,8 @@ class Explanation:
     """A saliency map for one target: positive is evidence for it, negative against, zero no effect."""
 
     saliency: Floats
+    standard_error: Floats | None
+    stability: float
     target: int | tuple[int, ...]
     label: str
     score: float

@@ -5,7 +5,7 @@ import click
 
 from masklight_cli.options import OUT_FILE, call_options, check_outputs, metric_options
 
-USUAL_METHODS = ("rise", "c-rise", "fast-mfpp", "occlusion", "lime", "grad-cam", "grad-cam++")
+USUAL_METHODS = ("auto", "rise", "c-rise", "fast-mfpp", "occlusion", "lime", "grad-cam")
 
 
 @click.command()

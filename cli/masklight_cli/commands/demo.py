@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-METHODS = ["rise", "c-rise", "fast-mfpp"]
+METHODS = ["auto", "rise", "c-rise", "fast-mfpp"]
 
 
 @click.command()

@@ -8,9 +8,12 @@ from masklight_cli.options import OUT_FILE, call_options, check_outputs
 
 @click.command()
 @call_options
-@click.option("--method", help="rise, c-rise (the default), mfpp, fast-mfpp, occlusion, lime, or one of the CAMs.")
+@click.option(
+    "--method", help="auto (the default), rise, c-rise, mfpp, fast-mfpp, occlusion, lime, or one of the CAMs."
+)
 @click.option("--out", type=OUT_FILE, multiple=True, help="Save the map (.npy) or a figure (.png). May be repeated.")
-def explain(image: Path, out: tuple[Path, ...], as_json: bool, **parameters: Any) -> None:
+@click.option("--standard-error", "errors", type=OUT_FILE, help="Save each pixel's standard error (.npy).")
+def explain(image: Path, out: tuple[Path, ...], errors: Path | None, as_json: bool, **parameters: Any) -> None:
     """Make a saliency map for IMAGE."""
     import numpy as np
 
@@ -18,15 +21,22 @@ def explain(image: Path, out: tuple[Path, ...], as_json: bool, **parameters: Any
     from masklight_cli.connection import connect
 
     check_outputs(out, (".npy", ".png"), image, parameters["region"])
+    check_outputs((errors,) if errors else (), (".npy",), image, parameters["region"], option="--standard-error")
+    if errors in out:
+        raise click.UsageError("--out and --standard-error name the same file")
     with connect(parameters) as connection:
-        result = connection.client.explain(
-            connection.model, image, target=connection.options.pop("target", None), **connection.options
-        )
+        options = connection.options | {"standard_error": errors is not None}
+        result = connection.client.explain(connection.model, image, target=options.pop("target", None), **options)
 
+    def save_array(path: Path, values: Any) -> None:
+        with path.open("wb") as file:  # given a path, NumPy would add .npy to .NPY
+            np.save(file, values)
+
+    if errors:
+        save_array(errors, result.standard_error)
     for path in out:
         if path.suffix.lower() == ".npy":
-            with path.open("wb") as file:
-                np.save(file, result.saliency)
+            save_array(path, result.saliency)
         else:
             from masklight_cli import figures, pictures
 
@@ -40,5 +50,6 @@ def explain(image: Path, out: tuple[Path, ...], as_json: bool, **parameters: Any
     row, column = np.unravel_index(result.saliency.argmax(), result.saliency.shape)
     peak = f"; the peak is at row {row}, column {column}" if result.saliency.max() > 0 else ""
     click.echo(printing.headline(result))
-    click.echo(f"{result.method}, {result.forwards:,} forwards on {result.provenance.device}{peak}")
+    cost = f"{result.forwards:,} forwards on {result.provenance.device}"
+    click.echo(f"{result.method}, {cost}; stability {result.stability:.2f}{peak}")
     click.echo(f"saved {', '.join(map(str, out))}" if out else "use --out to save the map (.npy) or a figure (.png)")

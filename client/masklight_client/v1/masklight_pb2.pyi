@@ -184,6 +184,9 @@ class Method(google.protobuf.message.Message):
     SEED_FIELD_NUMBER: builtins.int
     ESTIMATOR_FIELD_NUMBER: builtins.int
     OPTIONS_FIELD_NUMBER: builtins.int
+    TIME_BUDGET_FIELD_NUMBER: builtins.int
+    MIN_STABILITY_FIELD_NUMBER: builtins.int
+    STANDARD_ERROR_FIELD_NUMBER: builtins.int
     name: builtins.str
     """A name that ListModels gives."""
     masks: builtins.int
@@ -194,6 +197,12 @@ class Method(google.protobuf.message.Message):
     """The same seed gives the same map."""
     estimator: builtins.str
     """"centred", or "paper" for the formula as printed."""
+    time_budget: builtins.float
+    """Answer with the best map so far after this many seconds."""
+    min_stability: builtins.float
+    """Stop once every map's stability has reached this, between 0 and 1."""
+    standard_error: builtins.bool
+    """Also send each pixel's standard error."""
     @property
     def options(self) -> google.protobuf.struct_pb2.Struct:
         """The method's other options, such as {"grid": 10}."""
@@ -207,9 +216,12 @@ class Method(google.protobuf.message.Message):
         seed: builtins.int | None = ...,
         estimator: builtins.str | None = ...,
         options: google.protobuf.struct_pb2.Struct | None = ...,
+        time_budget: builtins.float | None = ...,
+        min_stability: builtins.float | None = ...,
+        standard_error: builtins.bool | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_estimator", b"_estimator", "_fill", b"_fill", "_masks", b"_masks", "_seed", b"_seed", "estimator", b"estimator", "fill", b"fill", "masks", b"masks", "options", b"options", "seed", b"seed"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_estimator", b"_estimator", "_fill", b"_fill", "_masks", b"_masks", "_seed", b"_seed", "estimator", b"estimator", "fill", b"fill", "masks", b"masks", "name", b"name", "options", b"options", "seed", b"seed"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_estimator", b"_estimator", "_fill", b"_fill", "_masks", b"_masks", "_min_stability", b"_min_stability", "_seed", b"_seed", "_standard_error", b"_standard_error", "_time_budget", b"_time_budget", "estimator", b"estimator", "fill", b"fill", "masks", b"masks", "min_stability", b"min_stability", "options", b"options", "seed", b"seed", "standard_error", b"standard_error", "time_budget", b"time_budget"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_estimator", b"_estimator", "_fill", b"_fill", "_masks", b"_masks", "_min_stability", b"_min_stability", "_seed", b"_seed", "_standard_error", b"_standard_error", "_time_budget", b"_time_budget", "estimator", b"estimator", "fill", b"fill", "masks", b"masks", "min_stability", b"min_stability", "name", b"name", "options", b"options", "seed", b"seed", "standard_error", b"standard_error", "time_budget", b"time_budget"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_estimator", b"_estimator"]) -> typing.Literal["estimator"] | None: ...
     @typing.overload
@@ -217,7 +229,13 @@ class Method(google.protobuf.message.Message):
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_masks", b"_masks"]) -> typing.Literal["masks"] | None: ...
     @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_min_stability", b"_min_stability"]) -> typing.Literal["min_stability"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_standard_error", b"_standard_error"]) -> typing.Literal["standard_error"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_time_budget", b"_time_budget"]) -> typing.Literal["time_budget"] | None: ...
 
 global___Method = Method
 
@@ -362,6 +380,8 @@ class Explanation(google.protobuf.message.Message):
     FORWARDS_FIELD_NUMBER: builtins.int
     WARNINGS_FIELD_NUMBER: builtins.int
     PROVENANCE_FIELD_NUMBER: builtins.int
+    STABILITY_FIELD_NUMBER: builtins.int
+    STANDARD_ERROR_FIELD_NUMBER: builtins.int
     label: builtins.str
     """The target's label. A group's labels are joined by "+"."""
     score: builtins.float
@@ -374,6 +394,8 @@ class Explanation(google.protobuf.message.Message):
     """The method's name."""
     forwards: builtins.int
     """How many images went through the model for the call."""
+    stability: builtins.float
+    """The expected correlation with the map that another seed would give, from 0 to 1."""
     @property
     def saliency(self) -> global___Tensor:
         """float32, of the image's or its window's size. Positive is evidence for the target, negative against, zero no effect."""
@@ -398,6 +420,10 @@ class Explanation(google.protobuf.message.Message):
     def provenance(self) -> global___Provenance:
         """What made the result."""
 
+    @property
+    def standard_error(self) -> global___Tensor:
+        """On request: float32, of the map's size."""
+
     def __init__(
         self,
         *,
@@ -413,9 +439,12 @@ class Explanation(google.protobuf.message.Message):
         forwards: builtins.int = ...,
         warnings: collections.abc.Iterable[builtins.str] | None = ...,
         provenance: global___Provenance | None = ...,
+        stability: builtins.float | None = ...,
+        standard_error: global___Tensor | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["details", b"details", "options", b"options", "provenance", b"provenance", "saliency", b"saliency"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["details", b"details", "forwards", b"forwards", "label", b"label", "method", b"method", "options", b"options", "provenance", b"provenance", "saliency", b"saliency", "score", b"score", "target", b"target", "top_label", b"top_label", "top_score", b"top_score", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_stability", b"_stability", "details", b"details", "options", b"options", "provenance", b"provenance", "saliency", b"saliency", "stability", b"stability", "standard_error", b"standard_error"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_stability", b"_stability", "details", b"details", "forwards", b"forwards", "label", b"label", "method", b"method", "options", b"options", "provenance", b"provenance", "saliency", b"saliency", "score", b"score", "stability", b"stability", "standard_error", b"standard_error", "target", b"target", "top_label", b"top_label", "top_score", b"top_score", "warnings", b"warnings"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_stability", b"_stability"]) -> typing.Literal["stability"] | None: ...
 
 global___Explanation = Explanation
 
@@ -446,6 +475,9 @@ class ExplainStreamRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     REQUEST_FIELD_NUMBER: builtins.int
+    PROGRESS_ONLY_FIELD_NUMBER: builtins.int
+    progress_only: builtins.bool
+    """Send no map before the answer."""
     @property
     def request(self) -> global___ExplainRequest:
         """As for Explain."""
@@ -454,15 +486,16 @@ class ExplainStreamRequest(google.protobuf.message.Message):
         self,
         *,
         request: global___ExplainRequest | None = ...,
+        progress_only: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["request", b"request"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["request", b"request"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["progress_only", b"progress_only", "request", b"request"]) -> None: ...
 
 global___ExplainStreamRequest = ExplainStreamRequest
 
 @typing.final
 class ExplainStreamResponse(google.protobuf.message.Message):
-    """A report of progress or, last, the answer."""
+    """A report of progress."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -470,11 +503,11 @@ class ExplainStreamResponse(google.protobuf.message.Message):
     RESPONSE_FIELD_NUMBER: builtins.int
     @property
     def progress(self) -> global___Progress:
-        """Set in every message but the last."""
+        """Set in every message."""
 
     @property
     def response(self) -> global___ExplainResponse:
-        """Set in the last message."""
+        """Set when there are new maps. The last maps are the answer."""
 
     def __init__(
         self,
@@ -836,7 +869,7 @@ global___EvaluateStreamRequest = EvaluateStreamRequest
 
 @typing.final
 class EvaluateStreamResponse(google.protobuf.message.Message):
-    """A report of progress or, last, the answer."""
+    """A report of progress."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -844,11 +877,11 @@ class EvaluateStreamResponse(google.protobuf.message.Message):
     RESPONSE_FIELD_NUMBER: builtins.int
     @property
     def progress(self) -> global___Progress:
-        """Set in every message but the last."""
+        """Set in every message."""
 
     @property
     def response(self) -> global___EvaluateResponse:
-        """Set in the last message."""
+        """Set once, at the end."""
 
     def __init__(
         self,

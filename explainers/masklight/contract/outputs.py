@@ -1,6 +1,6 @@
 """Which output holds the class scores, and how they become probabilities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
@@ -24,6 +24,7 @@ class OutputSpec:
     name: str
     kind: OutputKind
     columns: int
+    exclusive: bool  # the probabilities add up to 1
 
     @property
     def classes(self) -> int:
@@ -107,9 +108,10 @@ def resolve_output(graph: onnx.GraphProto, name: str, keys: Keys, probes: Array)
         kind, reason = "probabilities", "the one score of probe images stays in 0..1"
     else:
         kind, reason = "logits", "the scores of probe images aren't probabilities or their logarithms"
-    spec = OutputSpec(name, kind, rows.shape[1])
-    spec.probabilities(rows[np.isfinite(rows).all(axis=1)])
-    return spec, reason
+    spec = OutputSpec(name, kind, rows.shape[1], exclusive=False)
+    probabilities = spec.probabilities(rows[np.isfinite(rows).all(axis=1)])
+    independent = kind == "multilabel-logits" or ending == "Sigmoid"
+    return replace(spec, exclusive=not independent and _is_distribution(probabilities)), reason
 
 
 def _is_table(values: object, images: int) -> bool:

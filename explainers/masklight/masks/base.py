@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
-from masklight.arrays import Array, Integers
+from masklight.arrays import Array, Floats, Integers
+
+ALL = slice(None)
 
 
 class Masks(ABC):
@@ -22,3 +24,9 @@ class Masks(ABC):
     @abstractmethod
     def codes(self, rows: Integers) -> dict[str, Array]:
         """The inputs that describe these masks."""
+
+
+class SummableMasks(Masks):
+    @abstractmethod
+    def weighted_sum(self, weights: Floats, rows: slice = ALL) -> Floats:
+        """Σ weights[n] · mask n over these rows, straight from the codes."""

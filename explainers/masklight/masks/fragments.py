@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from masklight.arrays import Array, Booleans, Floats, Integers, Size
-from masklight.masks.base import Masks
+from masklight.masks.base import ALL, SummableMasks
 
 
 @dataclass(frozen=True)
-class FragmentMasks(Masks):
+class FragmentMasks(SummableMasks):
     """Mask n is `bits[n][labels]`."""
 
     bits: Booleans
@@ -29,13 +29,13 @@ class FragmentMasks(Masks):
     def codes(self, rows: Integers) -> dict[str, Array]:
         return {"table": self.bits[rows].T.astype(np.float32)}
 
-    def weighted_sum(self, weights: Floats) -> Floats:
-        total: Floats = np.einsum("n,nf->f", weights, self.bits)[self.labels]
+    def weighted_sum(self, weights: Floats, rows: slice = ALL) -> Floats:
+        total: Floats = np.einsum("n,nf->f", weights[rows], self.bits[rows])[self.labels]
         return total
 
 
 @dataclass(frozen=True)
-class ShiftedFragmentMasks(Masks):
+class ShiftedFragmentMasks(SummableMasks):
     """Mask n is `bits[n][labels]`, where `labels` is larger than the image, cropped to `size` at `offsets[n]`."""
 
     bits: Booleans
@@ -63,10 +63,10 @@ class ShiftedFragmentMasks(Masks):
             "bits": self.bits[rows].astype(np.float32).ravel(),
         }
 
-    def weighted_sum(self, weights: Floats) -> Floats:
+    def weighted_sum(self, weights: Floats, rows: slice = ALL) -> Floats:
         height, width = self.size
         total = np.zeros(self.size)
-        for weight, bits, (top, left) in zip(weights, self.bits, self.offsets, strict=True):
+        for weight, bits, (top, left) in zip(weights[rows], self.bits[rows], self.offsets[rows], strict=True):
             total += (weight * bits).take(self.labels[top : top + height, left : left + width])
         return total
 

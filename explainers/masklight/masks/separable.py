@@ -1,17 +1,18 @@
 """Masks that are a small matrix stretched along each axis: RISE's grids, feature maps and sliding windows."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
 from masklight.arrays import Array, Floats, Integers, Size
-from masklight.masks.base import Masks
+from masklight.masks.base import ALL, SummableMasks
 
 CELLS_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
-class SeparableMasks(Masks):
+class SeparableMasks(SummableMasks):
     """Mask n is `row_basis @ cells[n] @ column_basis.T`, cropped to `size` at `offsets[n]`."""
 
     cells: Array
@@ -42,21 +43,22 @@ class SeparableMasks(Masks):
             "cells": self.cells[rows].astype(np.float32),
         }
 
-    def weighted_sum(self, weights: Floats) -> Floats:
-        """Σ weights[n] · mask n. Masks with the same offsets are added as cells and stretched once."""
-        _, grid_rows, grid_columns = self.cells.shape
-        tops, top_of = np.unique(self.offsets[:, 0], return_inverse=True)
-        lefts, left_of = np.unique(self.offsets[:, 1], return_inverse=True)
+    def weighted_sum(self, weights: Floats, rows: slice = ALL) -> Floats:
+        """Masks with the same offsets are added as cells and stretched once."""
+        weights, cells, offsets = weights[rows], self.cells[rows], self.offsets[rows]
+        _, grid_rows, grid_columns = cells.shape
+        tops, top_of = np.unique(offsets[:, 0], return_inverse=True)
+        lefts, left_of = np.unique(offsets[:, 1], return_inverse=True)
         width = len(lefts) * grid_columns
         corners = top_of * grid_rows * width + left_of * grid_columns
         within = np.arange(grid_rows)[:, None] * width + np.arange(grid_columns)
 
         sums = np.zeros(len(tops) * grid_rows * width)
         step = max(1, CELLS_AT_ONCE // within.size)
-        for start in range(0, len(self), step):
+        for start in range(0, len(cells), step):
             part = slice(start, start + step)
             places = corners[part, None, None] + within
-            sums += np.bincount(places.ravel(), (weights[part, None, None] * self.cells[part]).ravel(), len(sums))
+            sums += np.bincount(places.ravel(), (weights[part, None, None] * cells[part]).ravel(), len(sums))
 
         left = np.hstack([self.row_basis[top : top + self.size[0]] for top in tops])
         right = np.hstack([self.column_basis[start : start + self.size[1]] for start in lefts])
@@ -64,6 +66,7 @@ class SeparableMasks(Masks):
         return total
 
 
+@functools.lru_cache(32)
 def bilinear_basis(cells: int, pixels: int, *, align_corners: bool = False) -> Floats:
     """The [pixels, cells] matrix that upsamples one axis."""
     centres = np.linspace(0, cells - 1, pixels) if align_corners else (np.arange(pixels) + 0.5) * cells / pixels - 0.5

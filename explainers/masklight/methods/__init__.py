@@ -1,10 +1,11 @@
 """The methods, by the names that users type."""
 
-from masklight.methods import c_rise, cam, lime, mfpp, occlusion, rise
+from masklight.methods import auto, c_rise, cam, lime, mfpp, occlusion, rise
 from masklight.methods.base import Method
 from masklight.whitebox.layers import find_cut
 
 METHODS = {
+    "auto": Method(auto.auto, auto.AutoOptions),
     "rise": Method(rise.rise, rise.RiseOptions),
     "c-rise": Method(c_rise.c_rise, c_rise.CRiseOptions),
     "mfpp": Method(mfpp.mfpp, mfpp.MfppOptions),
@@ -17,4 +18,4 @@ METHODS = {
     "xgrad-cam": Method(cam.xgrad_cam, cam.CamOptions, find_cut),
     "score-cam": Method(cam.score_cam, cam.ScoreCamOptions, find_cut),
 }
-DEFAULT_METHOD = "c-rise"
+DEFAULT_METHOD = "auto"

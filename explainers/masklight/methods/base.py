@@ -10,7 +10,10 @@ from pydantic import Field
 from masklight.arrays import Floats
 from masklight.case import Case
 from masklight.contract.classifier import Classifier
+from masklight.estimators.average import weighted_average
+from masklight.estimators.estimate import Estimate
 from masklight.fills import Fill, FillSettings
+from masklight.masks.base import SummableMasks
 from masklight.schema import AnyCase, Count, Schema
 
 Estimator = Annotated[Literal["centred", "paper"], AnyCase]
@@ -34,9 +37,16 @@ class SamplingOptions(MaskingOptions):
         return np.random.default_rng(self.seed)
 
 
+class AveragingOptions(SamplingOptions):
+    estimator: Estimator = "centred"
+
+    def average(self, masks: SummableMasks, weights: Floats) -> Estimate:
+        return weighted_average(masks, weights, None if self.estimator == "paper" else self.keep_probability)
+
+
 @dataclass(frozen=True)
 class Maps:
-    maps: list[Floats]  # one for each target, of the model's input size
+    maps: list[Estimate]  # one for each target, of the model's input size
     scores: Floats | None = None  # [masks, targets], which tell whether the model noticed the masks at all
     details: list[dict[str, Any]] = field(default_factory=list)
 

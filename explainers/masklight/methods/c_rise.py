@@ -27,7 +27,7 @@ class CRiseOptions(RiseOptions):
 
 def c_rise(case: Case, options: CRiseOptions) -> Maps:
     masks = options.draw_masks(case)
-    probabilities = case.masked_probabilities(masks, case.fill(options.fill, options))  # eqs. 14, 15
+    probabilities = case.sampled_probabilities(masks, case.fill(options.fill, options))  # eqs. 14, 15
     clusters = k_means(probabilities, options.clusters, options.seed)  # eqs. 16, 17
     scores = case.target_scores(probabilities).astype(np.float64)  # eq. 18
 
@@ -43,11 +43,9 @@ def c_rise(case: Case, options: CRiseOptions) -> Maps:
         increase = confidence[:-1] - confidence[-1]  # eq. 20
 
         if options.estimator == "paper":
-            maps.append(np.tensordot(increase, cluster_maps, 1))  # eq. 21
+            maps.append(options.average(masks, alpha * (increase @ clusters)) * len(masks))  # eq. 21
         else:
             # A negative increase would turn the map upside down; Score-CAM's softmax keeps it upright.
-            weights = alpha * (softmax(increase) @ clusters)
-            # Centring the weights is the same as taking the mean mask from every mask.
-            maps.append(masks.weighted_sum(weights - weights.mean()) / (len(masks) * options.keep_probability))
+            maps.append(options.average(masks, alpha * (softmax(increase) @ clusters)) * (1 / options.keep_probability))
         details.append({"cluster_sizes": clusters.sum(axis=1).tolist(), "confidence_increase": increase.tolist()})
     return Maps(maps, scores, details)

@@ -10,6 +10,7 @@ from masklight.arrays import Floats
 from masklight.case import Case
 from masklight.contract.classifier import Classifier
 from masklight.errors import InvalidInput
+from masklight.estimators.estimate import Estimate
 from masklight.masks.separable import SeparableMasks, bilinear_basis
 from masklight.methods.base import Maps, MaskingOptions, Options
 from masklight.whitebox.features import Features
@@ -41,7 +42,7 @@ def _weighted(features: Features, weights: Floats, rectify: Callable[[Floats], F
     """`weights` is [channels, targets]."""
     maps = rectify(np.tensordot(weights.T, features.activations, 1))
     rows, columns = (bilinear_basis(cells, side) for cells, side in zip(maps.shape[1:], features.size, strict=True))
-    return Maps(list(rows @ maps @ columns.T))
+    return Maps([Estimate(values) for values in rows @ maps @ columns.T])
 
 
 def _relu(values: Floats) -> Floats:

@@ -6,6 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from masklight.case import Case
+from masklight.estimators.estimate import Estimate
+from masklight.estimators.regression import Ridge
 from masklight.masks.fragments import FragmentMasks
 from masklight.masks.separable import random_bits
 from masklight.methods.base import Maps
@@ -26,14 +28,17 @@ class LimeOptions(SuperpixelOptions):
 
 
 def lime(case: Case, options: LimeOptions) -> Maps:
-    from sklearn.linear_model import Ridge  # takes most of a second
-
     labels = options.segment(case, options.fragments)
     kept = random_bits(options.rng(), options.masks, int(labels.max()) + 1, options.keep_probability)
     kept[0] = True  # the image itself anchors the fit
-    scores = case.masked_scores((FragmentMasks(kept, labels), case.fill(options.fill, options)))
+    scores = case.sampled_scores(FragmentMasks(kept, labels), case.fill(options.fill, options))
 
     cosine_distance = 1 - np.sqrt(kept.mean(axis=1))  # from the mask that keeps everything
     closeness = np.exp(-0.5 * (cosine_distance / options.kernel_width) ** 2)
-    fit = Ridge(options.ridge).fit(kept, scores, sample_weight=closeness)
-    return Maps([effects[labels] for effects in np.atleast_2d(fit.coef_)], scores)
+    fit = Ridge(kept, scores, options.ridge, weights=closeness)
+    areas = np.bincount(labels.ravel()) / labels.size
+    maps = [
+        Estimate(effects[labels], spread.diagonal()[labels], float(areas @ spread @ areas), pull.diagonal()[labels])
+        for effects, (spread, pull) in zip(fit.coefficients, fit.errors(fixed=1), strict=True)
+    ]
+    return Maps(maps, scores)

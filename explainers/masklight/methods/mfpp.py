@@ -6,16 +6,16 @@ import numpy as np
 from pydantic import Field
 
 from masklight.case import Case
+from masklight.estimators.estimate import Estimate
 from masklight.masks.fragments import FragmentMasks, ShiftedFragmentMasks, enlarged
 from masklight.masks.separable import random_bits
-from masklight.methods.base import Estimator, Maps
+from masklight.methods.base import AveragingOptions, Maps
 from masklight.methods.superpixels import SuperpixelOptions, most_fragments
 from masklight.schema import Count, OneOrMany
 
 
-class MfppOptions(SuperpixelOptions):
+class MfppOptions(SuperpixelOptions, AveragingOptions):
     masks: Count = 20_000
-    estimator: Estimator = "centred"
     levels: Annotated[tuple[Count, ...], OneOrMany, Field(min_length=1, max_length=16)] = (50, 100, 200, 400, 800)
     upscaling_offset: Annotated[float, Field(ge=0, le=4)] = 0
 
@@ -37,18 +37,19 @@ def draw_pyramid(case: Case, options: MfppOptions) -> list[FragmentMasks | Shift
     for level, (labels, rng) in enumerate(zip(segmentations, options.rng().spawn(levels), strict=True)):
         share = len(range(level, options.masks, levels))
         masks = FragmentMasks(random_bits(rng, share, int(labels.max()) + 1, options.keep_probability), labels)
-        pyramid.append(enlarged(masks, options.upscaling_offset, rng) if options.upscaling_offset else masks)
+        (crop_rng,) = rng.spawn(1)  # apart, so that a longer run begins with a shorter one's masks
+        pyramid.append(enlarged(masks, options.upscaling_offset, crop_rng) if options.upscaling_offset else masks)
     return pyramid
 
 
 def mfpp(case: Case, options: MfppOptions) -> Maps:
     pyramid = draw_pyramid(case, options)
     fill = case.fill(options.fill, options)
-    scores = case.masked_scores(*((masks, fill) for masks in pyramid))
+    scores = case.sampled({level: (masks, fill) for level, masks in enumerate(pyramid)}, case.target_scores)
 
-    maps = np.zeros((len(case.targets), *case.size))
-    for masks, level in zip(pyramid, np.split(scores, np.cumsum([len(masks) for masks in pyramid])[:-1]), strict=True):
+    maps = [Estimate(np.zeros(case.size))] * len(case.targets)
+    for masks, level in zip(pyramid, scores, strict=True):
         # Finer fragments lower the score more, so each level is centred on its own mean.
-        weights = level if options.estimator == "paper" else level - level.mean(axis=0)
-        maps += [masks.weighted_sum(column) for column in weights.T]
-    return Maps(list(maps / options.masks), scores)
+        averages = (options.average(masks, column) * (len(masks) / options.masks) for column in level.T)
+        maps = [total + average for total, average in zip(maps, averages, strict=True)]
+    return Maps(maps, np.concatenate(scores))

@@ -7,6 +7,7 @@ import numpy as np
 
 from masklight.case import Case
 from masklight.errors import InvalidInput
+from masklight.estimators.estimate import Estimate
 from masklight.masks.separable import sliding_windows
 from masklight.methods.base import Maps, MaskingOptions
 from masklight.schema import Count
@@ -35,5 +36,5 @@ def occlusion(case: Case, options: OcclusionOptions) -> Maps:
         return total
 
     times_hidden = sum_over_hidden(np.ones(len(masks)))
-    maps = [sum_over_hidden(drops) / times_hidden for drops in (case.scores - scores).T]
+    maps = [Estimate(sum_over_hidden(drops) / times_hidden) for drops in (case.scores - scores).T]
     return Maps(maps, np.vstack([scores, case.scores]))

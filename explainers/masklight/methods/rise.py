@@ -4,12 +4,11 @@ from typing import Self
 
 from masklight.case import Case
 from masklight.masks.separable import SeparableMasks, random_grids
-from masklight.methods.base import Estimator, Maps, SamplingOptions
+from masklight.methods.base import AveragingOptions, Maps
 from masklight.schema import Count
 
 
-class RiseOptions(SamplingOptions):
-    estimator: Estimator = "centred"
+class RiseOptions(AveragingOptions):
     grid: Count = 8
 
     def resolved(self, case: Case) -> Self:
@@ -23,8 +22,6 @@ class RiseOptions(SamplingOptions):
 
 def rise(case: Case, options: RiseOptions) -> Maps:
     masks = options.draw_masks(case)
-    scores = case.masked_scores((masks, case.fill(options.fill, options)))
-    # Centring moves the expected map by a constant only, and removes the noise of uneven coverage.
-    weights = scores if options.estimator == "paper" else scores - scores.mean(axis=0)
-    expected_coverage = len(masks) * options.keep_probability
-    return Maps([masks.weighted_sum(column) / expected_coverage for column in weights.T], scores)  # eq. 12
+    scores = case.sampled_scores(masks, case.fill(options.fill, options))
+    maps = [options.average(masks, column) * (1 / options.keep_probability) for column in scores.T]  # eq. 12
+    return Maps(maps, scores)

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from masklight.arrays import Integers
+from masklight.arrays import Floats, Integers
 from masklight.case import Case
 from masklight.methods.base import SamplingOptions
 
@@ -28,9 +28,11 @@ class SuperpixelOptions(SamplingOptions):
 
     def segment(self, case: Case, fragments: int) -> Integers:
         """A label image, from 0."""
+        return case.remembered(("segments", fragments), lambda: self._slic(case.chip.picture, fragments))
+
+    def _slic(self, picture: Floats, fragments: int) -> Integers:
         from skimage.segmentation import slic  # slow to import, and few methods need it
 
-        picture = case.chip.picture
         labels: Integers = slic(
             picture,
             n_segments=fragments,

@@ -66,6 +66,10 @@ class Device:
         # 16 chips or 4 photographs: enough to hide the cost of a call, few enough to stay in the cache.
         return min(128, max(1, round(1600 / math.sqrt(values_per_image))))
 
+    def shared_batch_size(self, images: int, batch_size: int) -> int:
+        """Smaller batches for a short run, so that no core waits long for the last."""
+        return batch_size if self.name == "cuda" else min(batch_size, -(-images // (3 * self.workers)) or 1)
+
     def padded_size(self, images: int, batch_size: int) -> int:
         """cuDNN plans anew for each shape, so CUDA sees three batch sizes only."""
         if self.name == "cuda":

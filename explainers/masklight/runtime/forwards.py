@@ -1,5 +1,6 @@
 """The forward loop, which every method and metric shares."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -21,17 +22,23 @@ def forward_masked(
     image: Floats,
     passes: Sequence[Pass],
     read: Callable[[Floats], Floats],
+    skip: Sequence[int] = (),
 ) -> Floats:
-    """One row for each mask of each pass: what `read` makes of the network's output for that masked image."""
+    """One row for each mask of each pass: what `read` makes of the network's output for that masked image.
+
+    `skip` says how many masks to leave out at the start of each pass.
+    """
     device = network.device
-    batch_size = device.batch_size(image.size)
+    skip = skip or [0] * len(passes)
+    images = sum(len(masks) for masks, _ in passes) - sum(skip)
+    batch_size = device.shared_batch_size(images, device.batch_size(image.size))
     if network.fixed_batch and not network.one_at_a_time:
         batch_size = max(1, batch_size // network.fixed_batch) * network.fixed_batch
 
     def batches() -> Iterator[tuple[Renderer, Integers]]:
-        for masks, fill in passes:
+        for (masks, fill), first in zip(passes, skip, strict=True):
             renderer = Renderer(device, spec, masks, image, fill)
-            for start in range(0, len(masks), batch_size):
+            for start in range(first, len(masks), batch_size):
                 yield renderer, np.arange(start, min(start + batch_size, len(masks)))
 
     def forward(batch: tuple[Renderer, Integers]) -> tuple[Floats, int]:
@@ -42,9 +49,10 @@ def forward_masked(
             forwards += len(padded)
         return read(np.concatenate(outputs)), forwards
 
-    job.plan(sum(len(masks) for masks, _ in passes))
-    results = []
+    job.plan(images)
+    results, started = [], time.perf_counter()
     for result, forwards in job.map(device, forward, batches()):
         results.append(result)
         job.advance(len(result), forwards)
+    job.forward_seconds += time.perf_counter() - started
     return np.concatenate(results)

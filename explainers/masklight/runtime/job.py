@@ -23,6 +23,8 @@ class Job:
         self.forwards = 0
         self.done = 0
         self.planned = 0
+        self.started = time.perf_counter()
+        self.forward_seconds = 0.0  # spent waiting for the workers
         self._progress = progress
         self._deadline = float("inf") if timeout is None else time.monotonic() + timeout
         self._cancelled = False
@@ -37,7 +39,11 @@ class Job:
             raise Cancelled("timeout: the job ran out of time; allow more, or ask for fewer masks")
 
     def plan(self, images: int) -> None:
-        self.planned += images
+        self.planned = max(self.planned, self.done + images)
+
+    @property
+    def seconds_a_forward(self) -> float:
+        return self.forward_seconds / self.done
 
     def advance(self, images: int, forwards: int) -> None:
         self.done += images

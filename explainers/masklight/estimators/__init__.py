@@ -1,0 +1,1 @@
+"""From the scores of masked images to a map and its sampling error."""

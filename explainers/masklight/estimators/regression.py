@@ -1,0 +1,56 @@
+"""Ridge regression of scores on what each mask kept."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import linalg
+
+from masklight.arrays import Array, Floats
+
+ROWS_AT_ONCE = 2048
+
+
+class Ridge:
+    """With an intercept, for each column of `scores`. `relative` scales the penalty by the features' total variance."""
+
+    def __init__(
+        self, features: Array, scores: Floats, penalty: float, *, weights: Floats | None = None, relative: bool = False
+    ) -> None:
+        self._features = features
+        weights = np.ones(len(scores)) if weights is None else weights
+        self._roots = np.sqrt(weights)[:, None]
+        self._mean = np.einsum("n,nf->f", weights, features) / weights.sum()
+        self._scores = self._roots * (scores - weights @ scores / weights.sum())
+        gram, moments = np.zeros(2 * features.shape[1:]), np.zeros((features.shape[1], scores.shape[1]))
+        for rows, centred in self._pieces():
+            gram += centred.T @ centred
+            moments += centred.T @ self._scores[rows]
+        self._penalty = penalty * ((np.trace(gram) / len(scores) or 1) if relative else 1)
+        self._factor = linalg.cho_factor(gram + self._penalty * np.eye(len(gram)), check_finite=False)
+        self.coefficients: Floats = linalg.cho_solve(self._factor, moments, check_finite=False).T
+
+    def errors(self, fixed: int = 0) -> list[tuple[Floats, Floats]]:
+        """Two covariances for each column: from seed to seed, and that of the penalty's pull towards zero.
+
+        The first is the HC2 sandwich, without the `fixed` first rows, which no seed changes. The second is what
+        Bayesian ridge regression adds to the first.
+        """
+        inverse = linalg.cho_solve(self._factor, np.eye(len(self._mean)), check_finite=False)
+        sampling = np.zeros((len(self.coefficients), *inverse.shape))
+        squares = np.zeros(len(self.coefficients))
+        for rows, centred in self._pieces():
+            pulls = centred @ inverse
+            leverage = (pulls * centred).sum(axis=1, keepdims=True).clip(max=0.99)
+            residuals = (self._scores[rows] - centred @ self.coefficients.T) / np.sqrt(1 - leverage)
+            residuals[: max(0, fixed - rows.start)] = 0
+            squares += (residuals**2).sum(axis=0)
+            for covariance, residual in zip(sampling, residuals.T, strict=True):
+                changes = pulls * residual[:, None]
+                covariance += changes.T @ changes
+        shrinkage = self._penalty * inverse @ inverse / len(self._scores)
+        return [(covariance, square * shrinkage) for covariance, square in zip(sampling, squares, strict=True)]
+
+    def _pieces(self) -> Iterator[tuple[slice, Floats]]:
+        for start in range(0, len(self._scores), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            yield rows, self._roots[rows] * (self._features[rows] - self._mean)
