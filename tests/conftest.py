@@ -7,10 +7,11 @@ import pytest
 from hypothesis import settings
 
 import masklight
+from masklight.runtime.device import open_device
 from masklight_cli.demo.samples import MODEL, sample_chips
 from masklight_client import Client
 from masklight_server.server import Server
-from masklight_server.store import load_folder
+from masklight_server.settings import Settings
 from tests import graphs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -62,8 +63,7 @@ def model_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def server(model_folder):
-    limits = masklight.Limits()
-    with Server(load_folder(model_folder, "cpu", limits), limits, metrics_port=0) as running:
+    with Server(model_folder, open_device("cpu"), masklight.Limits(), Settings(metrics_port=0)) as running:
         yield running
 
 

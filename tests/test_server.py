@@ -73,7 +73,7 @@ def test_a_cancelled_job_finishes_only_the_batches_that_have_begun(simulated, ta
     with pytest.raises(masklight.Cancelled):
         simulated.explain(tank.pixels, job=job, **ENDLESS)
     device = simulated.classifier.network.device
-    assert job.forwards <= 1 + 2 * device.workers * device.batch_size(tank.pixels.size)
+    assert job.forwards <= 1 + 2 * device.workers.count * device.batch_size(tank.pixels.size)
 
 
 def test_progress_rises_towards_the_plan(client):

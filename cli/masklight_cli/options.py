@@ -71,24 +71,24 @@ image_options = together(
     click.option("--window", type=parse_box, metavar="R0:R1,C0:C1", help="The chip to take out of a larger scene."),
 )
 
-call_options = together(
-    click.argument("image", type=FILE),
+model_options = together(
     click.option("--model", required=True, help="An .onnx file, or with --server the name of a served model."),
-    click.option("--server", metavar="HOST:PORT", help="Call this server, rather than start a private one."),
-    click.option("--device", type=DEVICES, default="auto", help="For the private server."),
-    image_options,
-    click.option("--target", help="A label or index, or several joined by +. By default the top class."),
+    click.option("--server", metavar="HOST:PORT,...", help="Call these replicas, rather than start a private server."),
+    click.option("--tls", is_flag=True, help="Use TLS, and trust the system's authorities."),
+    click.option("--ca", type=FILE, help="Use TLS, and trust this authority."),
+    click.option("--certificate", type=FILE, help="The client's certificate, for mutual TLS."),
+    click.option("--key", type=FILE, help="Its key."),
+    click.option("--token-file", type=FILE, help="A file that holds the bearer token."),
+    click.option("--device", type=DEVICES, default="auto", help="For the private server, as are the limits."),
+    limit_options,
+)
+
+method_options = together(
     click.option("--masks", type=int, help="How many masked images to score."),
-    click.option("--time-budget", type=float, metavar="SECONDS", help="Or take the best map within this time."),
     click.option("--min-stability", type=float, help="Or stop once the map's stability reaches this, such as 0.95."),
     click.option("--fill", help=f"What masks show: {FILLS}."),
-    click.option("--seed", type=int, help="The same seed gives the same map. By default 0."),
+    click.option("--seed", type=click.IntRange(0), help="The same seed gives the same map. By default 0."),
     click.option("--estimator", help="centred, or paper for the formula as printed."),
-    click.option("--region", type=FILE, help="Where the objects are: a mask, a label image or VOC XML."),
-    click.option(
-        "--box", "boxes", type=parse_box, multiple=True, metavar="R0:R1,C0:C1", help="Or boxes round the target."
-    ),
-    click.option("--region-labels", metavar="NAME,...", help="The names of a label image's values, from 0."),
     click.option(
         "-o",
         "--option",
@@ -98,9 +98,23 @@ call_options = together(
         metavar="NAME=VALUE",
         help="Any other option of a method or of the metrics, such as grid=10 or levels=50,200.",
     ),
-    click.option("--timeout", type=float, help="Give up after this many seconds."),
+    click.option("--region-labels", metavar="NAME,...", help="The names of a label image's values, from 0."),
+)
+
+call_options = together(
+    click.argument("image", type=FILE),
+    model_options,
+    image_options,
+    click.option("--target", help="A label or index, or several joined by +. By default the top class."),
+    method_options,
+    click.option("--region", type=FILE, help="Where the objects are: a mask, a label image or VOC XML."),
+    click.option(
+        "--box", "boxes", type=parse_box, multiple=True, metavar="R0:R1,C0:C1", help="Or boxes round the target."
+    ),
+    click.option("--segment", is_flag=True, help="Or find the vehicle and its shadow in a SAR chip."),
+    click.option("--time-budget", type=float, metavar="SECONDS", help="Take the best map within this time."),
+    click.option("--timeout", type=float, metavar="SECONDS", help="Give up after this time."),
     click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
-    limit_options,
 )
 
 metric_options = together(

@@ -72,3 +72,7 @@ def print_scores(evaluations: Sequence[Evaluation]) -> None:
         cells = [[f"{drop.conservation:z.2f} / {drop.occlusion:z.2f}" for drop in each.drops] for each in scored]
         rows = ([f"{drop.fill}, {drop.threshold:g}", *row] for drop, *row in zip(first.drops, *cells, strict=True))
         print_table(["conservation / occlusion", *(each.name for each in scored)], rows)
+    if first.ablations:
+        click.echo()
+        replaced = ([name, each.score, each.top_label] for name, each in first.ablations.items())
+        print_table([f"replaced by {protocol['ablation_fill']}", f"score of {first.label}", "top class"], replaced)

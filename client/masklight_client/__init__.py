@@ -8,14 +8,26 @@ from masklight_client.errors import (
     InvalidArgument,
     MasklightError,
     NotFound,
+    Overloaded,
     ResourceExhausted,
     ServerError,
+    Unauthenticated,
     Unavailable,
 )
 from masklight_client.requests import Box
-from masklight_client.results import Drop, Evaluation, Explanation, MethodInfo, ModelInfo, Prediction, Provenance
+from masklight_client.results import (
+    Ablation,
+    Drop,
+    Evaluation,
+    Explanation,
+    MethodInfo,
+    ModelInfo,
+    Prediction,
+    Provenance,
+)
 
 __all__ = [
+    "Ablation",
     "AsyncClient",
     "Box",
     "Client",
@@ -29,9 +41,11 @@ __all__ = [
     "MethodInfo",
     "ModelInfo",
     "NotFound",
+    "Overloaded",
     "Prediction",
     "Provenance",
     "ResourceExhausted",
     "ServerError",
+    "Unauthenticated",
     "Unavailable",
 ]

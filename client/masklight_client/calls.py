@@ -1,12 +1,13 @@
 """Each call as data, so that the blocking and the asyncio client differ only in how they wait."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar, cast
 
 from google.protobuf.message import Message
 
 from masklight_client import requests
+from masklight_client.endpoints import Attempts
 from masklight_client.errors import InvalidArgument
 from masklight_client.requests import Image, MethodSpec, Target
 from masklight_client.results import Evaluation, Explanation, ModelInfo, Prediction, decode
@@ -16,11 +17,6 @@ from masklight_client.wire import SERVICE
 Result = TypeVar("Result")
 Progress = Callable[[int, int], None]  # images scored, images planned so far
 
-CHANNEL_OPTIONS = [
-    ("grpc.max_receive_message_length", -1),
-    ("grpc.enable_http_proxy", 0),  # or $http_proxy would get the images meant for a local server
-]
-
 
 @dataclass(frozen=True)
 class Call(Generic[Result]):
@@ -28,24 +24,36 @@ class Call(Generic[Result]):
     request: Message
     read: Callable[[Any], Result]
     timeout: float | None = None
+    request_id: str | None = None
     progress: Progress | None = None
+    previews: bool = False
 
-    def start(self, channel: Any) -> Any:
-        """The response, or with `progress` the stream of updates that ends in it."""
+    @property
+    def streams(self) -> bool:
+        return self.previews or self.progress is not None
+
+    def start(self, attempts: Attempts) -> Any:
+        """The response, or the stream of updates that ends in it."""
         rpc, request = self.rpc, self.request
-        if self.progress:
+        if self.streams:
+            only = {"progress_only": not self.previews} if rpc == "Explain" else {}
             rpc = f"{rpc}Stream"
-            request = getattr(pb, f"{rpc}Request")(request=request)
-        stub = (channel.unary_stream if self.progress else channel.unary_unary)(
+            request = getattr(pb, f"{rpc}Request")(request=request, **only)
+        stub = (attempts.channel.unary_stream if self.streams else attempts.channel.unary_unary)(
             f"/{SERVICE.full_name}/{rpc}", type(request).SerializeToString, getattr(pb, f"{rpc}Response").FromString
         )
-        return stub(request, timeout=self.timeout)
+        return stub(request, **attempts.arguments)
 
-    def follow(self, update: Any) -> Any:
-        """The response in one update of the stream, which is empty in all but the last."""
-        if self.progress and update.HasField("progress"):
+    def follow(self, update: Any) -> list[Result]:
+        """The result in one update of the stream, if it has one."""
+        if self.progress:
             self.progress(update.progress.done, update.progress.planned)
-        return update.response
+        return [self.read(update.response)] if update.HasField("response") else []
+
+
+def _delivery(options: dict[str, Any], *others: str) -> dict[str, Any]:
+    """Takes the options that aren't part of the request out of `options`."""
+    return {name: options.pop(name, None) for name in ("timeout", "request_id", *others)}
 
 
 def list_models(timeout: float | None) -> Call[list[ModelInfo]]:
@@ -53,9 +61,9 @@ def list_models(timeout: float | None) -> Call[list[ModelInfo]]:
 
 
 def predict(model: str, image: Image, options: dict[str, Any]) -> Call[Prediction]:
-    timeout = options.pop("timeout", None)
+    delivery = _delivery(options)
     request = requests.predict_request(model, image, options)
-    return Call("Predict", request, lambda response: decode(response.prediction), timeout)
+    return Call("Predict", request, lambda response: decode(response.prediction), **delivery)
 
 
 def explain(
@@ -65,8 +73,13 @@ def explain(
         explanations: list[Explanation] = decode(response.explanations)
         return explanations[0] if targets is None else explanations
 
-    timeout, progress = options.pop("timeout", None), options.pop("progress", None)
-    return Call("Explain", requests.explain_request(model, image, target, targets, options), read, timeout, progress)
+    delivery = _delivery(options, "progress")
+    return Call("Explain", requests.explain_request(model, image, target, targets, options), read, **delivery)
+
+
+def explain_one(model: str, image: Image, options: Mapping[str, Any]) -> Call[Explanation]:
+    own = dict(options)
+    return cast(Call[Explanation], explain(model, image, own.pop("target", None), own.pop("targets", None), own))
 
 
 def evaluate(
@@ -76,7 +89,7 @@ def evaluate(
         raise InvalidArgument("method: give a saliency map or a method, not both; compare takes several")
     maps, methods = (None, [method or ""]) if saliency is None else ({"saliency": saliency}, [])
     call = compare(model, image, maps, methods, target, options)
-    return Call(call.rpc, call.request, lambda response: decode(response.evaluations[0]), call.timeout, call.progress)
+    return cast(Call[Evaluation], replace(call, read=lambda response: decode(response.evaluations[0])))
 
 
 def compare(
@@ -89,12 +102,11 @@ def compare(
 ) -> Call[dict[str, Evaluation]]:
     if isinstance(methods, str) or not (maps or methods):
         raise InvalidArgument("methods: give a list of at least one method, or maps")
-    timeout, progress = options.pop("timeout", None), options.pop("progress", None)
+    delivery = _delivery(options, "progress")
     request = requests.evaluate_request(model, image, maps or {}, methods, target, options)
     return Call(
         "Evaluate",
         request,
         lambda response: {each.name: decode(each) for each in response.evaluations},
-        timeout,
-        progress,
+        **delivery,
     )

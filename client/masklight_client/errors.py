@@ -1,10 +1,16 @@
 """A failed call raises a subclass of `MasklightError`."""
 
+from typing import Any
+
 import grpc
+
+REQUEST_ID = "x-request-id"
+RETRY_DELAY = "grpc-retry-pushback-ms"  # in the trailers of an overloaded server
 
 
 class MasklightError(Exception):
     code: grpc.StatusCode = grpc.StatusCode.UNKNOWN
+    request_id: str | None = None  # under which the server logged the call
 
 
 class InvalidArgument(MasklightError):
@@ -30,7 +36,19 @@ class DeadlineExceeded(MasklightError):
 
 
 class ResourceExhausted(MasklightError):
+    """The message is too large, unless this is an `Overloaded`."""
+
     code = grpc.StatusCode.RESOURCE_EXHAUSTED
+
+
+class Overloaded(ResourceExhausted):
+    """The server has no room now."""
+
+    retry_after = 0.0  # seconds
+
+
+class Unauthenticated(MasklightError):
+    code = grpc.StatusCode.UNAUTHENTICATED
 
 
 class Unavailable(MasklightError):
@@ -42,7 +60,12 @@ class ServerError(MasklightError):
 
 
 def from_status(failure: grpc.RpcError) -> MasklightError:
-    kinds = (InvalidArgument, NotFound, FailedPrecondition, DeadlineExceeded, ResourceExhausted, Unavailable)
-    error = next((kind for kind in kinds if kind.code == failure.code()), ServerError)(failure.details())
-    error.code = failure.code()
+    pairs: Any = failure.trailing_metadata() or ()
+    trailers = dict(tuple(pairs))
+    kind = next((kind for kind in MasklightError.__subclasses__() if kind.code == failure.code()), ServerError)
+    error = kind(failure.details())
+    if kind is ResourceExhausted and RETRY_DELAY in trailers:
+        error = Overloaded(failure.details())
+        error.retry_after = int(trailers[RETRY_DELAY]) / 1000
+    error.code, error.request_id = failure.code(), trailers.get(REQUEST_ID)
     return error

@@ -111,6 +111,10 @@ def _box(box: Any, field: str) -> pb.Box:
 
 def _region(options: dict[str, Any]) -> pb.Region | None:
     region, labels = options.pop("region", None), options.pop("region_labels", None)
+    if options.pop("segment", False):
+        if region is not None:
+            raise InvalidArgument("segment: give a region or ask for the segmentation, not both")
+        return pb.Region(segment=True)
     if region is None:
         return None
     if is_dataclass(region) or isinstance(region, Mapping):

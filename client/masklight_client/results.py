@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 from google.protobuf.struct_pb2 import Struct
 from numpy.typing import NDArray
 
+from masklight_client.requests import Box
 from masklight_client.v1 import masklight_pb2 as pb
 from masklight_client.wire import from_struct, from_tensor
 
@@ -48,6 +49,9 @@ class Explanation(_Result):
     saliency: NDArray[np.float32]
     standard_error: NDArray[np.float32] | None
     stability: float
+    informative: bool
+    seen: Box
+    evidence_share: dict[str, float]
     top_label: str
     top_score: float
     method: str
@@ -61,6 +65,14 @@ class Drop:
     fill: str
     conservation: float
     occlusion: float
+
+
+@dataclass(frozen=True, eq=False)
+class Ablation:
+    score: float
+    top_class: int
+    top_label: str
+    probabilities: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +90,7 @@ class Evaluation(_Result):
     pointing_hit: bool | None
     evidence_share: dict[str, float]
     area_share: dict[str, float]
+    ablations: dict[str, Ablation]
     explanation: Explanation | None
     baselines: dict[str, "Evaluation"]
 
@@ -102,7 +115,8 @@ class ModelInfo:
 
 
 _CLASSES = {
-    kind.__name__: kind for kind in (Provenance, Prediction, Explanation, Drop, Evaluation, MethodInfo, ModelInfo)
+    kind.__name__: kind
+    for kind in (Box, Provenance, Prediction, Explanation, Drop, Ablation, Evaluation, MethodInfo, ModelInfo)
 }
 
 

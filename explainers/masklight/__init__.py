@@ -17,11 +17,12 @@ from masklight.errors import (
 from masklight.images.box import Box
 from masklight.limits import Limits
 from masklight.model import Model, load
-from masklight.results import Drop, Evaluation, Explanation, Prediction, Provenance
+from masklight.results import Ablation, Drop, Evaluation, Explanation, Prediction, Provenance
 from masklight.runtime.job import Job
 from masklight.version import __version__
 
 __all__ = [
+    "Ablation",
     "Box",
     "Cancelled",
     "DeviceError",

@@ -104,9 +104,9 @@ class Case:
     def forget(self) -> None:
         self._memory.clear()
 
-    def sampled(self, passes: Mapping[Hashable, Pass], keep: Callable[[Floats], Floats]) -> list[Floats]:
+    def sampled(self, passes: Mapping[Any, Pass], keep: Callable[[Floats], Floats]) -> list[Floats]:
         """`forward`, for each pass apart. One that has an earlier pass's name begins with that one's masks."""
-        earlier = [self.remembered(name, list) for name in passes]
+        earlier: list[list[Floats]] = [self.remembered(name, list) for name in passes]
         skip = [sum(map(len, pieces)) for pieces in earlier]
         fresh = self.forward(list(passes.values()), keep, skip)
         ends = np.cumsum([len(masks) for masks, _ in passes.values()]) - np.cumsum(skip)

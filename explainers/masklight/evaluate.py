@@ -15,6 +15,7 @@ from masklight.explain import COMMON_OPTIONS, Recipe, Wishes, explain, make_reci
 from masklight.images.formats import Source, read_samples
 from masklight.images.pixels import check_finite
 from masklight.methods import METHODS
+from masklight.metrics.ablation import ablations
 from masklight.metrics.baselines import baseline_maps
 from masklight.metrics.faithfulness import SMALLEST_SCORE, faithfulness
 from masklight.metrics.location import location, selected_regions
@@ -49,8 +50,12 @@ def compare(
     before = case.job.forwards
     blind = baseline_maps(case.chip, protocol.seed) if protocol.baselines else {}
     baselines = {name: score_map(case, name, case.chip.placement.to_image(blind[name]), protocol) for name in blind}
+    without = ablations(case, case.regions, protocol) if case.regions and "ablation" in protocol.metrics else {}
     extra = case.job.forwards - before
-    return {each.name: replace(each, baselines=baselines, forwards=each.forwards + extra) for each in evaluations}
+    return {
+        each.name: replace(each, baselines=baselines, ablations=without, forwards=each.forwards + extra)
+        for each in evaluations
+    }
 
 
 def score_map(

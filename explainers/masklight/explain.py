@@ -14,8 +14,10 @@ from masklight.errors import InvalidInput
 from masklight.estimators.estimate import Estimate
 from masklight.methods import DEFAULT_METHOD, METHODS
 from masklight.methods.base import Maps, Options
+from masklight.metrics.location import evidence_shares
 from masklight.results import Explanation
 
+UNINFORMATIVE = "the map carries no information"
 HARDLY = 1e-3
 ROUNDING = 1e-6  # of a float32 score
 
@@ -96,7 +98,7 @@ def sharpen(case: Case, recipe: Recipe, *, previews: bool) -> Iterator[list[Expl
 
 
 def _report(case: Case, recipe: Recipe, options: Options, result: Maps, forwards_before: int) -> list[Explanation]:
-    to_image, recorded = case.chip.placement.to_image, options.model_dump(mode="json")
+    placement, recorded = case.chip.placement, options.model_dump(mode="json")
     explanations = []
     for index, (target, estimate) in enumerate(zip(case.targets, result.maps, strict=True)):
         warnings = case.chip.notes.warnings + recipe.warnings
@@ -107,15 +109,20 @@ def _report(case: Case, recipe: Recipe, options: Options, result: Maps, forwards
             if _only_noise(masked) and recorded.get("estimator") != "paper":
                 estimate = Estimate(np.zeros(case.size))
         elif np.ptp(estimate.values) == 0:
-            warnings.append(f"the map carries no information: it is flat for {target.label}")
+            warnings.append(f"{UNINFORMATIVE}: it is flat for {target.label}")
         if estimate.stability < (recipe.wishes.min_stability or 0) and "masks" in recorded:
             warnings.append(
                 f"stability is {estimate.stability:.2f} after {recorded['masks']:,} masks, short of the aim"
             )
+        saliency = placement.to_image(estimate.values)
+        evidence = np.maximum(placement.crop(saliency), 0)
         explanations.append(
             Explanation(
-                saliency=to_image(estimate.values),
-                standard_error=to_image(estimate.standard_error) if recipe.wishes.standard_error else None,
+                saliency=saliency,
+                informative=not any(warning.startswith(UNINFORMATIVE) for warning in warnings),
+                seen=placement.seen,
+                evidence_share=evidence_shares(case, case.regions, evidence) if case.regions else {},
+                standard_error=placement.to_image(estimate.standard_error) if recipe.wishes.standard_error else None,
                 stability=estimate.stability,
                 target=target.index,
                 label=target.label,
@@ -137,7 +144,7 @@ def _unmoved(label: str, score: float, masked: Floats) -> str:
     span = f"{masked.min():.4g} to {masked.max():.4g}"
     if score - masked.max() > HARDLY and not _only_noise(masked):
         return f"every mask sank the score of {label} ({span}), so the map rests on tiny scores; try another fill"
-    return f"the map carries no information: the score of {label} hardly moved under masking ({span})"
+    return f"{UNINFORMATIVE}: the score of {label} hardly moved under masking ({span})"
 
 
 def _only_noise(masked: Floats) -> bool:

@@ -9,8 +9,7 @@ from scipy import ndimage
 from masklight.arrays import Booleans, Floats
 from masklight.contract.inputs import InputSpec
 from masklight.images.chip import Chip
-from masklight.images.regions import Regions
-from masklight.images.segment import target_and_shadow
+from masklight.images.regions import Regions, segmented
 from masklight.schema import AnyCase, Schema
 
 Fill = Annotated[Literal["zero", "black", "blur", "speckle", "clutter"], AnyCase]
@@ -46,13 +45,15 @@ def make_fill(name: str, settings: FillSettings, chip: Chip, spec: InputSpec, re
             return clutter_patches(chip.tensor, _foreground(chip, regions), rng)
 
 
+def grown(region: Booleans, chip: Chip) -> Booleans:
+    """A region of the image in the model's pixels, with a margin."""
+    wider: Booleans = ndimage.maximum_filter(chip.placement.to_model(region) > 0, 2 * MARGIN + 1)
+    return wider
+
+
 def _foreground(chip: Chip, regions: Regions | None) -> Booleans:
-    if regions and regions.objects:
-        objects = chip.placement.to_model(regions.union(regions.objects)) > 0
-    else:
-        objects = np.logical_or(*target_and_shadow(chip.pixels.mean(axis=0)))
-    grown: Booleans = ndimage.maximum_filter(objects, 2 * MARGIN + 1)
-    return grown
+    known = regions if regions and regions.objects else segmented(chip)
+    return grown(known.union(known.objects), chip)
 
 
 def clutter_patches(image: Floats, foreground: Booleans, rng: np.random.Generator) -> Floats:

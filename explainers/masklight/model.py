@@ -14,7 +14,7 @@ from masklight.evaluate import MethodSpec, compare
 from masklight.explain import explain, make_recipe, sharpen
 from masklight.images.chip import prepare_chip
 from masklight.images.formats import Source
-from masklight.images.regions import read_regions
+from masklight.images.regions import read_regions, segmented
 from masklight.limits import Limits
 from masklight.methods import DEFAULT_METHOD
 from masklight.results import Evaluation, Explanation, Prediction
@@ -34,7 +34,7 @@ class Model:
     """A classifier to explain. It is safe to share between threads.
 
     An image is an array, a file's path or a file's bytes. Beside its own options, every call takes `input`, `window`,
-    `region`, `region_labels`, `model_digest`, and a `timeout` or a `job`.
+    `region`, `region_labels`, `segment`, `model_digest`, and a `timeout` or a `job`.
     """
 
     def __init__(self, classifier: Classifier, limits: Limits) -> None:
@@ -44,6 +44,7 @@ class Model:
         self.digest = classifier.digest
         self.labels = list(classifier.labels)
         self.device = classifier.network.device.name
+        self.seconds_a_forward = 0.0  # of one worker; `warm_up` measures it
 
     def predict(self, image: Source, **options: Any) -> Prediction:
         case, rest = self.open_case(image, (), options)
@@ -148,6 +149,10 @@ class Model:
         chip = prepare_chip(image, self.classifier, self.limits, rest.pop("input", None), rest.pop("window", None))
         region, labels = rest.pop("region", None), rest.pop("region_labels", None)
         regions = None if region is None else read_regions(region, labels, chip, self.limits)
+        if rest.pop("segment", False):
+            if regions:
+                raise InvalidInput("segment: give a region or ask for the segmentation, not both")
+            regions = segmented(chip)
         return Case(self.classifier, chip, job, self.limits, targets, regions), rest
 
     def warm_up(self) -> None:
@@ -156,9 +161,12 @@ class Model:
         pixels = np.random.default_rng(0).random((spec.channels, *self.classifier.probe_size), np.float32)
         image = spec.arrange(spec.normalise(pixels)[None])
         batch = device.batch_size(pixels.size)
-        for masks in (2, batch // 8 or 1, batch * device.workers) if device.name == "cuda" else (2,):
+        for masks in (2, batch // 8 or 1, batch * device.workers.count) if device.name == "cuda" else (2,):
             self.explain(image, input="model", method="rise", masks=min(masks, self.limits.masks))
         self.compare(image, input="model", methods=["auto", "c-rise", "mfpp"], masks=6, steps=1, thresholds=[])
+        job = Job()
+        self.explain(image, input="model", method="rise", masks=min(2 * batch, self.limits.masks), job=job)
+        self.seconds_a_forward = job.account.seconds / job.done
 
 
 def _one_or_other(target: TargetSpec | None, targets: Sequence[TargetSpec] | None) -> Sequence[TargetSpec]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from masklight.arrays import Floats
+from masklight.images.box import Box
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,9 @@ class Explanation:
     saliency: Floats
     standard_error: Floats | None
     stability: float
+    informative: bool
+    seen: Box
+    evidence_share: dict[str, float]
     target: int | tuple[int, ...]
     label: str
     score: float
@@ -64,6 +68,16 @@ class Drop:
 
 
 @dataclass(frozen=True, eq=False)
+class Ablation:
+    """What the model makes of the image with one region replaced."""
+
+    score: float
+    top_class: int
+    top_label: str
+    probabilities: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class Evaluation:
     """The scores of one map. A metric that wasn't asked for, or lacks its region, is None or empty."""
 
@@ -85,5 +99,6 @@ class Evaluation:
     pointing_hit: bool | None = None
     evidence_share: dict[str, float] = field(default_factory=dict)
     area_share: dict[str, float] = field(default_factory=dict)
+    ablations: dict[str, Ablation] = field(default_factory=dict)
     explanation: Explanation | None = None
     baselines: dict[str, "Evaluation"] = field(default_factory=dict)

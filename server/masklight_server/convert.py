@@ -16,11 +16,12 @@ ImageRequest = pb.PredictRequest | pb.ExplainRequest | pb.EvaluateRequest
 # Arguments of the library's calls, which a caller's free-form options must not stand in for.
 RESERVED = frozenset(
     [
-        *("self", "image", "input", "window", "region", "region_labels", "model_digest", "job", "timeout"),
+        *("self", "image", "input", "window", "region", "region_labels", "segment", "model_digest", "job", "timeout"),
         *("method", "methods", "maps", "name", "target", "targets"),
     ]
 )
 STRUCT_FIELDS = ("options", "details", "protocol")
+MESSAGE_MAPS = {"baselines": pb.Evaluation, "ablations": pb.Ablation}  # whose values can't be given as dictionaries
 
 
 def predict_arguments(request: ImageRequest) -> dict[str, Any]:
@@ -73,8 +74,8 @@ def _encode_field(result: Any, name: str) -> Any:
         return to_struct(value)
     if name == "target" and not hasattr(result, "probabilities"):  # only a prediction's can't be a group
         return np.atleast_1d(value).tolist()
-    if name == "baselines":
-        return {key: pb.Evaluation(**encode(baseline)) for key, baseline in value.items()}
+    if name in MESSAGE_MAPS:
+        return {key: MESSAGE_MAPS[name](**encode(item)) for key, item in value.items()}
     return encode(value)
 
 
@@ -89,10 +90,10 @@ def _box(box: pb.Box) -> dict[str, int]:
 
 
 def _region(region: pb.Region) -> dict[str, Any]:
+    if region.HasField("image") + bool(region.boxes) + region.segment > 1:
+        raise InvalidInput("region: give only one of image, boxes and segment")
     if not region.HasField("image"):
-        return {"region": [_box(box) for box in region.boxes]}
-    if region.boxes:
-        raise InvalidInput("region: give an image or boxes, not both")
+        return {"segment": True} if region.segment else {"region": [_box(box) for box in region.boxes]}
     return {"region": _source(region.image, "region"), "region_labels": dict(sorted(region.labels.items()))}
 
 

@@ -1,30 +1,52 @@
 """What each RPC does, apart from how it travels."""
 
-from masklight import Job
+from collections.abc import Iterator, Sequence
+
+from masklight import Explanation, Job
 from masklight.describe import method_infos, resolved_contract
 from masklight_client.v1 import masklight_pb2 as pb
 from masklight_client.wire import to_struct
 from masklight_server import convert
+from masklight_server.reasoning import Reasoning
 from masklight_server.store import Store
 
 
 class Service:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, reasoning: Reasoning) -> None:
         self._store = store
+        self._reasoning = reasoning
 
     def explain(self, request: pb.ExplainRequest, job: Job) -> pb.ExplainResponse:
-        result = self._store.get(request.model).explain(**convert.explain_arguments(request), job=job)
-        return pb.ExplainResponse(explanations=convert.encode(result if isinstance(result, list) else [result]))
+        explanations = _listed(self._store.get(request.model).explain(**convert.explain_arguments(request), job=job))
+        self._observe(request.model, explanations)
+        return pb.ExplainResponse(explanations=convert.encode(explanations))
+
+    def explain_stream(self, envelope: pb.ExplainStreamRequest, job: Job) -> Iterator[pb.ExplainResponse]:
+        request = envelope.request
+        if envelope.progress_only:
+            yield self.explain(request, job)
+            return
+        for result in self._store.get(request.model).explain_stream(**convert.explain_arguments(request), job=job):
+            yield pb.ExplainResponse(explanations=convert.encode(_listed(result)))
+        self._observe(request.model, _listed(result))
 
     def evaluate(self, request: pb.EvaluateRequest, job: Job) -> pb.EvaluateResponse:
-        evaluations = self._store.get(request.model).compare(**convert.compare_arguments(request), job=job)
-        return pb.EvaluateResponse(evaluations=convert.encode(list(evaluations.values())))
+        evaluations = list(
+            self._store.get(request.model).compare(**convert.compare_arguments(request), job=job).values()
+        )
+        self._observe(request.model, [each.explanation for each in evaluations if each.explanation])
+        return pb.EvaluateResponse(evaluations=convert.encode(evaluations))
+
+    def evaluate_stream(self, envelope: pb.EvaluateStreamRequest, job: Job) -> Iterator[pb.EvaluateResponse]:
+        yield self.evaluate(envelope.request, job)
 
     def predict(self, request: pb.PredictRequest, job: Job) -> pb.PredictResponse:
         prediction = self._store.get(request.model).predict(**convert.predict_arguments(request), job=job)
+        self._reasoning.observe_prediction(request.model, prediction.label, prediction.score)
         return pb.PredictResponse(prediction=convert.encode(prediction))
 
     def list_models(self, request: pb.ListModelsRequest, job: Job) -> pb.ListModelsResponse:
+        models, failures = self._store.models, self._store.failures
         served = [
             pb.ModelInfo(
                 name=name,
@@ -34,8 +56,19 @@ class Service:
                 contract=to_struct(resolved_contract(model.classifier)),
                 methods=convert.encode(method_infos(model.classifier)),
             )
-            for name, model in self._store.models.items()
+            for name, model in models.items()
         ]
-        failures = self._store.failures
-        failed = [pb.ModelInfo(name=name, error=failures[name], contract=to_struct({})) for name in failures]
+        failed = [
+            pb.ModelInfo(name=name, error=failures[name], contract=to_struct({})) for name in failures.keys() - models
+        ]
         return pb.ListModelsResponse(models=sorted(served + failed, key=lambda info: info.name))
+
+    def _observe(self, model: str, explanations: Sequence[Explanation]) -> None:
+        for first in explanations[:1]:
+            self._reasoning.observe_prediction(model, first.top_label, first.top_score)
+        for explanation in explanations:
+            self._reasoning.observe_map(model, explanation)
+
+
+def _listed(result: Explanation | list[Explanation]) -> list[Explanation]:
+    return result if isinstance(result, list) else [result]

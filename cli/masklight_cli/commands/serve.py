@@ -6,10 +6,11 @@ from typing import Any
 
 import click
 
-from masklight_cli.options import DEVICES, limit_options
+from masklight_cli.options import DEVICES, FILE, limit_options
 
 PORT = click.IntRange(0, 65535)
-GRACE_SECONDS = 20
+POSITIVE = click.FloatRange(0, min_open=True)
+LEVELS = click.Choice(["info", "warning", "error"], case_sensitive=False)
 
 
 @click.command(context_settings={"auto_envvar_prefix": "MASKLIGHT", "show_default": True})
@@ -21,24 +22,41 @@ GRACE_SECONDS = 20
 )
 @click.option("--host", default="127.0.0.1", help="The address to listen on.")
 @click.option("--port", type=PORT, default=50051, help="For gRPC. 0 takes any free port.")
-@click.option("--metrics-port", type=PORT, default=9464, help="For Prometheus. 0 takes any free port.")
+@click.option("--metrics-port", type=PORT, default=9464, help="For /metrics, /healthz and /readyz. 0 takes any.")
 @click.option("--device", type=DEVICES, default="auto", help="auto takes CUDA where it runs, and says which it took.")
+@click.option("--tls-cert", type=FILE, help="The server's certificate chain (PEM).")
+@click.option("--tls-key", type=FILE, help="Its key (PEM).")
+@click.option("--tls-client-ca", type=FILE, help="Demand client certificates that this authority signed (PEM).")
+@click.option("--token-file", type=FILE, help="Demand one of these bearer tokens: one a line, with an optional expiry.")
+@click.option("--insecure", is_flag=True, help="Allow listening beyond loopback without TLS and authentication.")
+@click.option("--max-calls", type=click.IntRange(1), default=32, help="Refuse calls beyond this many at once.")
+@click.option("--max-queued-seconds", type=POSITIVE, default=10.0, help="Refuse a call that others would delay longer.")
+@click.option("--max-queued-bytes", type=click.IntRange(1), default=2**29, help="Refuse requests beyond this in all.")
 @limit_options
-def serve(models: Path, host: str, port: int, metrics_port: int, device: str, **parameters: Any) -> None:
+@click.option("--reload-seconds", type=POSITIVE, default=1.0, help="How often to look for changed files.")
+@click.option("--grace-seconds", type=click.FloatRange(0), default=60.0, help="How long calls may run after SIGTERM.")
+@click.option("--connection-age-seconds", type=click.FloatRange(1, 2e6), default=300.0, help="Then clients reconnect.")
+@click.option("--log-level", type=LEVELS, default="info", help="info logs every call.")
+def serve(models: Path, device: str, reload_seconds: float, grace_seconds: float, log_level: str, **rest: Any) -> None:
     """Serve a folder of models over gRPC.
 
     Each option is also an environment variable, such as MASKLIGHT_METRICS_PORT.
     """
+    from masklight.runtime.device import open_device
     from masklight_cli.connection import take_limits
+    from masklight_server.logs import log_as_json
     from masklight_server.server import Server
-    from masklight_server.store import load_folder
+    from masklight_server.settings import Settings
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    limits = take_limits(parameters)
-    server = Server(load_folder(models, device, limits), limits, host, port, metrics_port)
+    log_as_json(log_level)
+    log = logging.getLogger(__name__)
+    limits = take_limits(rest)
+    server = Server(models, open_device(device), limits, Settings(**rest))
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
-    logging.info("listening on %s, metrics at %s", server.address, server.metrics_url)
-    stopping.wait()
-    server.stop(GRACE_SECONDS)
+    log.info("listening on %s, metrics at %s", server.address, server.metrics_url)
+    with server:
+        server.keep_up(stopping, reload_seconds)
+        log.info("draining")
+        server.stop(grace_seconds)

@@ -122,6 +122,9 @@ class Region(google.protobuf.message.Message):
     IMAGE_FIELD_NUMBER: builtins.int
     BOXES_FIELD_NUMBER: builtins.int
     LABELS_FIELD_NUMBER: builtins.int
+    SEGMENT_FIELD_NUMBER: builtins.int
+    segment: builtins.bool
+    """In place of either: find the vehicle and its shadow in a SAR chip."""
     @property
     def image(self) -> global___Image:
         """A boolean mask, a label image, or the bytes of a VOC XML file."""
@@ -140,9 +143,10 @@ class Region(google.protobuf.message.Message):
         image: global___Image | None = ...,
         boxes: collections.abc.Iterable[global___Box] | None = ...,
         labels: collections.abc.Mapping[builtins.int, builtins.str] | None = ...,
+        segment: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["image", b"image"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["boxes", b"boxes", "image", b"image", "labels", b"labels"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["boxes", b"boxes", "image", b"image", "labels", b"labels", "segment", b"segment"]) -> None: ...
 
 global___Region = Region
 
@@ -331,7 +335,7 @@ class ExplainRequest(google.protobuf.message.Message):
 
     @property
     def region(self) -> global___Region:
-        """Where the objects are, so that the clutter fill can avoid them."""
+        """Where the objects are, for the evidence shares and so that the clutter fill can avoid them."""
 
     @property
     def targets(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Target]:
@@ -368,6 +372,22 @@ class Explanation(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class EvidenceShareEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.float
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.float = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     SALIENCY_FIELD_NUMBER: builtins.int
     TARGET_FIELD_NUMBER: builtins.int
     LABEL_FIELD_NUMBER: builtins.int
@@ -382,6 +402,9 @@ class Explanation(google.protobuf.message.Message):
     PROVENANCE_FIELD_NUMBER: builtins.int
     STABILITY_FIELD_NUMBER: builtins.int
     STANDARD_ERROR_FIELD_NUMBER: builtins.int
+    INFORMATIVE_FIELD_NUMBER: builtins.int
+    SEEN_FIELD_NUMBER: builtins.int
+    EVIDENCE_SHARE_FIELD_NUMBER: builtins.int
     label: builtins.str
     """The target's label. A group's labels are joined by "+"."""
     score: builtins.float
@@ -396,6 +419,8 @@ class Explanation(google.protobuf.message.Message):
     """How many images went through the model for the call."""
     stability: builtins.float
     """The expected correlation with the map that another seed would give, from 0 to 1."""
+    informative: builtins.bool
+    """False if the score hardly moved under masking, or the map is flat."""
     @property
     def saliency(self) -> global___Tensor:
         """float32, of the image's or its window's size. Positive is evidence for the target, negative against, zero no effect."""
@@ -424,6 +449,14 @@ class Explanation(google.protobuf.message.Message):
     def standard_error(self) -> global___Tensor:
         """On request: float32, of the map's size."""
 
+    @property
+    def seen(self) -> global___Box:
+        """The part of the map that the model saw. The rest is zero."""
+
+    @property
+    def evidence_share(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+        """With a region: the share of the map's positive part in each named region."""
+
     def __init__(
         self,
         *,
@@ -441,9 +474,15 @@ class Explanation(google.protobuf.message.Message):
         provenance: global___Provenance | None = ...,
         stability: builtins.float | None = ...,
         standard_error: global___Tensor | None = ...,
+        informative: builtins.bool | None = ...,
+        seen: global___Box | None = ...,
+        evidence_share: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_stability", b"_stability", "details", b"details", "options", b"options", "provenance", b"provenance", "saliency", b"saliency", "stability", b"stability", "standard_error", b"standard_error"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_stability", b"_stability", "details", b"details", "forwards", b"forwards", "label", b"label", "method", b"method", "options", b"options", "provenance", b"provenance", "saliency", b"saliency", "score", b"score", "stability", b"stability", "standard_error", b"standard_error", "target", b"target", "top_label", b"top_label", "top_score", b"top_score", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_informative", b"_informative", "_stability", b"_stability", "details", b"details", "informative", b"informative", "options", b"options", "provenance", b"provenance", "saliency", b"saliency", "seen", b"seen", "stability", b"stability", "standard_error", b"standard_error"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_informative", b"_informative", "_stability", b"_stability", "details", b"details", "evidence_share", b"evidence_share", "forwards", b"forwards", "informative", b"informative", "label", b"label", "method", b"method", "options", b"options", "provenance", b"provenance", "saliency", b"saliency", "score", b"score", "seen", b"seen", "stability", b"stability", "standard_error", b"standard_error", "target", b"target", "top_label", b"top_label", "top_score", b"top_score", "warnings", b"warnings"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_informative", b"_informative"]) -> typing.Literal["informative"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_stability", b"_stability"]) -> typing.Literal["stability"] | None: ...
 
 global___Explanation = Explanation
@@ -583,7 +622,7 @@ class EvaluateRequest(google.protobuf.message.Message):
 
     @property
     def region(self) -> global___Region:
-        """Where the objects are. Proportion, pointing and evidence share need it."""
+        """Where the objects are. Proportion, pointing, evidence share and ablation need it."""
 
     @property
     def target(self) -> global___Target:
@@ -650,6 +689,40 @@ class Drop(google.protobuf.message.Message):
 global___Drop = Drop
 
 @typing.final
+class Ablation(google.protobuf.message.Message):
+    """What the model makes of the image with one region replaced."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SCORE_FIELD_NUMBER: builtins.int
+    TOP_CLASS_FIELD_NUMBER: builtins.int
+    TOP_LABEL_FIELD_NUMBER: builtins.int
+    PROBABILITIES_FIELD_NUMBER: builtins.int
+    score: builtins.float
+    """The target's probability."""
+    top_class: builtins.int
+    """The top class."""
+    top_label: builtins.str
+    """Its label."""
+    @property
+    def probabilities(self) -> global___Tensor:
+        """float64, one for each class."""
+
+    def __init__(
+        self,
+        *,
+        score: builtins.float = ...,
+        top_class: builtins.int | None = ...,
+        top_label: builtins.str = ...,
+        probabilities: global___Tensor | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_top_class", b"_top_class", "probabilities", b"probabilities", "top_class", b"top_class"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_top_class", b"_top_class", "probabilities", b"probabilities", "score", b"score", "top_class", b"top_class", "top_label", b"top_label"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_top_class", b"_top_class"]) -> typing.Literal["top_class"] | None: ...
+
+global___Ablation = Ablation
+
+@typing.final
 class Evaluation(google.protobuf.message.Message):
     """The scores of one map. Metrics that weren't asked for, or lack their region, are unset."""
 
@@ -705,6 +778,24 @@ class Evaluation(google.protobuf.message.Message):
         def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class AblationsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> global___Ablation: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: global___Ablation | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     NAME_FIELD_NUMBER: builtins.int
     TARGET_FIELD_NUMBER: builtins.int
     LABEL_FIELD_NUMBER: builtins.int
@@ -725,6 +816,7 @@ class Evaluation(google.protobuf.message.Message):
     AREA_SHARE_FIELD_NUMBER: builtins.int
     EXPLANATION_FIELD_NUMBER: builtins.int
     BASELINES_FIELD_NUMBER: builtins.int
+    ABLATIONS_FIELD_NUMBER: builtins.int
     name: builtins.str
     """The candidate's name."""
     label: builtins.str
@@ -787,6 +879,10 @@ class Evaluation(google.protobuf.message.Message):
     def baselines(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___Evaluation]:
         """On request, the same scores for maps that ignore the model: random, centre and brightness."""
 
+    @property
+    def ablations(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___Ablation]:
+        """With a region: by the name of each object, "objects" for all of them together, and "clutter"."""
+
     def __init__(
         self,
         *,
@@ -810,9 +906,10 @@ class Evaluation(google.protobuf.message.Message):
         area_share: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
         explanation: global___Explanation | None = ...,
         baselines: collections.abc.Mapping[builtins.str, global___Evaluation] | None = ...,
+        ablations: collections.abc.Mapping[builtins.str, global___Ablation] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_deletion_auc", b"_deletion_auc", "_insertion_auc", b"_insertion_auc", "_overall", b"_overall", "_pointing_hit", b"_pointing_hit", "_proportion", b"_proportion", "deletion_auc", b"deletion_auc", "deletion_curve", b"deletion_curve", "explanation", b"explanation", "insertion_auc", b"insertion_auc", "insertion_curve", b"insertion_curve", "overall", b"overall", "pointing_hit", b"pointing_hit", "proportion", b"proportion", "protocol", b"protocol", "provenance", b"provenance"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_deletion_auc", b"_deletion_auc", "_insertion_auc", b"_insertion_auc", "_overall", b"_overall", "_pointing_hit", b"_pointing_hit", "_proportion", b"_proportion", "area_share", b"area_share", "baselines", b"baselines", "deletion_auc", b"deletion_auc", "deletion_curve", b"deletion_curve", "drops", b"drops", "evidence_share", b"evidence_share", "explanation", b"explanation", "forwards", b"forwards", "insertion_auc", b"insertion_auc", "insertion_curve", b"insertion_curve", "label", b"label", "name", b"name", "overall", b"overall", "pointing_hit", b"pointing_hit", "proportion", b"proportion", "protocol", b"protocol", "provenance", b"provenance", "score", b"score", "target", b"target", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_deletion_auc", b"_deletion_auc", "_insertion_auc", b"_insertion_auc", "_overall", b"_overall", "_pointing_hit", b"_pointing_hit", "_proportion", b"_proportion", "ablations", b"ablations", "area_share", b"area_share", "baselines", b"baselines", "deletion_auc", b"deletion_auc", "deletion_curve", b"deletion_curve", "drops", b"drops", "evidence_share", b"evidence_share", "explanation", b"explanation", "forwards", b"forwards", "insertion_auc", b"insertion_auc", "insertion_curve", b"insertion_curve", "label", b"label", "name", b"name", "overall", b"overall", "pointing_hit", b"pointing_hit", "proportion", b"proportion", "protocol", b"protocol", "provenance", b"provenance", "score", b"score", "target", b"target", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_deletion_auc", b"_deletion_auc"]) -> typing.Literal["deletion_auc"] | None: ...
     @typing.overload

@@ -34,6 +34,7 @@ class Classifier:
     network: Network
     model: onnx.ModelProto
     folder: Path
+    files: tuple[Path, ...]  # all that it was read from, or would be if they existed
     probe_size: Size
     reasons: dict[str, str]  # what was decided about `labels`, `output` and `batch`, and from what
 
@@ -57,8 +58,8 @@ def load_classifier(path: Path, device: Device) -> Classifier:
 
 def _load(path: Path, device: Device) -> Classifier:
     folder = path.absolute().parent
-    model, digest = graphs.read_graph(path)
-    keys = read_keys(path.with_suffix(".toml"))
+    model, digest, weight_files = graphs.read_graph(path)
+    keys, key_files = read_keys(path.with_suffix(".toml"))
     embedded = graphs.embedded_labels(model.graph)
     graphs.fix_inputs(model.graph, keys.extra_inputs)
     graphs.remove_zipmaps(model.graph)
@@ -75,7 +76,8 @@ def _load(path: Path, device: Device) -> Classifier:
     labels, labels_reason = _resolve_labels(keys, embedded, output)
 
     reasons = {"labels": labels_reason, "output": output_reason, "batch": batch_reason}
-    return Classifier(path.stem, digest, keys, spec, output, labels, network, model, folder, size, reasons)
+    files = (path, *weight_files, *key_files)
+    return Classifier(path.stem, digest, keys, spec, output, labels, network, model, folder, files, size, reasons)
 
 
 def _first_run(session: ort.InferenceSession, spec: InputSpec) -> tuple[Size, dict[str, Array]]:

@@ -17,10 +17,11 @@ RESHAPING = frozenset(
     ["Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Cast", "Dropout", "QuantizeLinear", "DequantizeLinear"]
 )
 OLDEST_OPSET = 7
+LARGEST_MESSAGE = 2**31 - 2**24
 
 
-def read_graph(path: Path) -> tuple[onnx.ModelProto, str]:
-    """The model, and the SHA-256 of its file followed by any files of weights. Large external weights stay on disk."""
+def read_graph(path: Path) -> tuple[onnx.ModelProto, str, list[Path]]:
+    """The model, the SHA-256 of its file followed by any files of weights, and those files."""
     try:
         content = path.read_bytes()
         model = onnx.load_model_from_string(content)
@@ -40,15 +41,25 @@ def read_graph(path: Path) -> tuple[onnx.ModelProto, str]:
         for tensor in model.graph.initializer
         if external_data_helper.uses_external_data(tensor)
     ]
-    for location in sorted({info.location for _, info in external}):
-        if Path(location).is_absolute() or ".." in Path(location).parts or not (path.parent / location).is_file():
-            raise ModelError(f"the weights file {Path(location).name!r} is missing; put it beside {path.name}")
-        with (path.parent / location).open("rb") as weights:
+    locations = [Path(location) for location in sorted({info.location for _, info in external})]
+    files = [path.parent / location for location in locations]
+    for location, file in zip(locations, files, strict=True):
+        if location.is_absolute() or ".." in location.parts or not file.is_file():
+            raise ModelError(f"the weights file {location.name!r} is missing; put it beside {path.name}")
+        with file.open("rb") as weights:
             hashlib.file_digest(weights, lambda: digest)
-    for tensor, _ in external:
-        if tensor.data_type == onnx.TensorProto.INT64:  # shape inference can't read shapes from another file
-            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor, str(path.parent)), tensor.name))
-    return model, digest.hexdigest()
+    # onnxruntime would map the files, and so see them change. Beyond protobuf's limit, only shapes can come in.
+    fits = len(content) + sum(file.stat().st_size for file in files) < LARGEST_MESSAGE
+    for tensor, info in external:
+        if fits or tensor.data_type == onnx.TensorProto.INT64:
+            with (path.parent / info.location).open("rb") as weights:
+                weights.seek(info.offset or 0)
+                tensor.raw_data = weights.read(info.length or -1)
+            if len(tensor.raw_data) < (info.length or 0):
+                raise ModelError(f"the weights file {Path(info.location).name!r} is incomplete")
+            tensor.ClearField("data_location")
+            tensor.ClearField("external_data")
+    return model, digest.hexdigest(), files
 
 
 def _uses_standard_operators(model: onnx.ModelProto) -> bool:

@@ -44,14 +44,17 @@ class Keys(Schema):
     extra_inputs: dict[str, bool | float | list[float] | list[list[float]]] = Field(default_factory=dict)
 
 
-def read_keys(path: Path) -> Keys:
+def read_keys(path: Path) -> tuple[Keys, list[Path]]:
+    """The keys, and the files that they depend on."""
+    files = [path]
     if not path.exists():
-        return Keys()
+        return Keys(), files
     try:
         values = tomllib.loads(_read_text(path))
         if isinstance(values.get("labels"), str):
-            values["labels"] = _read_labels(path.parent / values["labels"].replace("\\", "/"))
-        return Keys.parse(values, ModelError)
+            files.append(path.parent / values["labels"].replace("\\", "/"))
+            values["labels"] = _read_labels(files[-1])
+        return Keys.parse(values, ModelError), files
     except (tomllib.TOMLDecodeError, ModelError) as failure:
         raise ModelError(f"{path.name}: {failure}") from None
 

@@ -37,4 +37,5 @@ class Estimate:
 
     @property
     def standard_error(self) -> Floats:
-        return np.sqrt(np.broadcast_to(self.variance + self.squared_bias, self.values.shape))
+        error: Floats = np.sqrt(np.broadcast_to(self.variance + self.squared_bias, self.values.shape))
+        return error

@@ -22,7 +22,7 @@ class Placement:
     def to_model(self, plane: Array) -> Floats:
         return resize(self.crop(plane), self.model_size)
 
-    def to_image(self, plane: Floats) -> Floats:
+    def to_image(self, plane: Array) -> Floats:
         placed = np.zeros(self.image_size, np.float32)
         placed[self.seen.slices] = resize(plane, self.seen.size)
         return placed

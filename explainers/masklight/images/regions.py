@@ -15,6 +15,7 @@ from masklight.errors import InvalidInput, LimitExceeded
 from masklight.images.box import Box, checked_box
 from masklight.images.chip import Chip
 from masklight.images.formats import Source, read_content, read_samples
+from masklight.images.segment import target_and_shadow
 from masklight.limits import Limits
 
 RegionSource = Source | Box | Mapping[str, int] | Sequence[Box | Mapping[str, int]]
@@ -49,6 +50,12 @@ def read_regions(source: RegionSource, labels: Mapping[int, str] | None, chip: C
     if re.match(rb"(\xef\xbb\xbf)?\s*<|\xff\xfe|\xfe\xff", content):
         return _from_boxes(_voc_boxes(content, chip), chip, limits)
     return _from_array(_label_values(content, limits), labels, chip, limits)
+
+
+def segmented(chip: Chip) -> Regions:
+    """The vehicle and its shadow, found in the part of a SAR chip that the model sees."""
+    target, shadow = (chip.placement.to_image(mask) > 0.5 for mask in target_and_shadow(chip.pixels.mean(axis=0)))
+    return Regions({CLUTTER: ~(target | shadow), TARGET: target, SHADOW: shadow & ~target})
 
 
 def _label_values(content: bytes, limits: Limits) -> Array:

@@ -26,17 +26,21 @@ def location(case: Case, regions: Regions, saliency: Floats, protocol: Protocol)
     crop = case.chip.placement.crop
     seen, region = crop(saliency), crop(regions.union(protocol.select))
     scaled = protocol.scaled(seen)
-    total = scaled.sum(dtype=np.float64) or 1
-
-    def share(mask: Booleans) -> float:
-        return float(scaled[mask].sum(dtype=np.float64) / total)
-
     return {
-        "proportion": share(region),  # eq. 22
+        "proportion": _share(scaled, region),  # eq. 22
         "pointing_hit": _points_at(seen, region, protocol),
-        "evidence_share": {name: share(crop(mask)) for name, mask in regions.masks.items()},
+        "evidence_share": evidence_shares(case, regions, scaled),
         "area_share": {name: float(crop(mask).mean()) for name, mask in regions.masks.items()},
     }
+
+
+def evidence_shares(case: Case, regions: Regions, evidence: Floats) -> dict[str, float]:
+    """`evidence` is nowhere negative, and covers the pixels that the model sees."""
+    return {name: _share(evidence, case.chip.placement.crop(mask)) for name, mask in regions.masks.items()}
+
+
+def _share(evidence: Floats, mask: Booleans) -> float:
+    return float(evidence[mask].sum(dtype=np.float64) / (evidence.sum(dtype=np.float64) or 1))
 
 
 def _points_at(saliency: Floats, region: Booleans, protocol: Protocol) -> bool:

@@ -1,6 +1,6 @@
 """How maps are scored. Every evaluation states its protocol."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import numpy as np
 from pydantic import Field
@@ -9,18 +9,20 @@ from masklight.arrays import Floats, Integers
 from masklight.fills import Fill, FillSettings, Seed
 from masklight.schema import AnyCase, Count, OneOrMany, Schema
 
-Metric = Annotated[Literal["insertion-deletion", "conservation-occlusion", "location"], AnyCase]
+MetricName = Literal["insertion-deletion", "conservation-occlusion", "location", "ablation"]
+Metric = Annotated[MetricName, AnyCase]
 Threshold = Annotated[float, Field(ge=0, le=1)]
 TIE_STREAM = 2  # keeps the shuffle of ties apart from the masks' and the fills' random numbers
 
 
 class Protocol(Schema):
-    metrics: Annotated[tuple[Metric, ...], OneOrMany] = ("insertion-deletion", "conservation-occlusion", "location")
+    metrics: Annotated[tuple[Metric, ...], OneOrMany] = get_args(MetricName)
     steps: Count = 100
     insertion_fill: Fill = "blur"
     deletion_fill: Fill = "zero"
     thresholds: Annotated[tuple[Threshold, ...], OneOrMany, Field(max_length=101)] = (0.25, 0.5, 0.75)
     threshold_fills: Annotated[tuple[Fill, ...], OneOrMany, Field(max_length=5)] = ("zero", "speckle", "blur")
+    ablation_fill: Fill = "clutter"
     scaling: Annotated[Literal["positive", "min-max"], AnyCase] = "positive"
     tolerance: Annotated[float, Field(ge=0)] = 0
     select: Annotated[tuple[str, ...], OneOrMany] = ()

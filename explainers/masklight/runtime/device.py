@@ -6,9 +6,7 @@ import functools
 import io
 import logging
 import math
-import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
 
@@ -20,6 +18,7 @@ import onnxruntime as ort
 from masklight.arrays import Array
 from masklight.contract.graph import dims_of, fed_inputs
 from masklight.errors import DeviceError
+from masklight.runtime.workers import Workers
 
 log = logging.getLogger(__name__)
 
@@ -33,13 +32,7 @@ CUDA_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
 class Device:
     def __init__(self, name: str, workers: int) -> None:
         self.name = name
-        self.workers = workers
-        self._start_pool()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._start_pool)  # threads don't survive a fork
-
-    def _start_pool(self) -> None:
-        self.pool = ThreadPoolExecutor(self.workers, thread_name_prefix=f"masklight-{self.name}")
+        self.workers = Workers(workers)
 
     def open_session(self, model: onnx.ModelProto, weights_folder: Path | None = None) -> ort.InferenceSession:
         options = ort.SessionOptions()
@@ -57,6 +50,18 @@ class Device:
             raise DeviceError("onnxruntime couldn't start CUDA; install NVIDIA's libraries with the extra [cuda]")
         return session
 
+    def check(self) -> None:
+        """Prove with a convolution that the device runs. After some faults, CUDA fails every call of the process."""
+        try:
+            self._probe.run(None, {"x": np.ones((1, 1, 2, 2), np.float32)})
+        except Exception as failure:
+            raise DeviceError(f"{self.name.upper()} doesn't run here: {failure}") from failure
+
+    @functools.cached_property
+    def _probe(self) -> ort.InferenceSession:
+        graph = f"{GRAPH_HEADER} probe (float[1,1,2,2] x) => (float[1,1,1,1] y) {{ y = Conv(x, x) }}"
+        return self.open_session(onnx.parser.parse_model(graph))
+
     def upload(self, array: Array) -> ort.OrtValue:
         return ort.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(array), self.name, 0)
 
@@ -68,7 +73,7 @@ class Device:
 
     def shared_batch_size(self, images: int, batch_size: int) -> int:
         """Smaller batches for a short run, so that no core waits long for the last."""
-        return batch_size if self.name == "cuda" else min(batch_size, -(-images // (3 * self.workers)) or 1)
+        return batch_size if self.name == "cuda" else min(batch_size, -(-images // (3 * self.workers.count)) or 1)
 
     def padded_size(self, images: int, batch_size: int) -> int:
         """cuDNN plans anew for each shape, so CUDA sees three batch sizes only."""
@@ -96,20 +101,21 @@ def open_device(choice: str) -> Device:
     return device
 
 
-def _open_cuda() -> Device:
-    """onnxruntime lists CUDA even where it can't run, so prove it with a convolution."""
-    device = Device("cuda", workers=2)  # one prepares a batch while the other's runs
-    probe = f"{GRAPH_HEADER} probe (float[1,1,2,2] x) => (float[1,1,1,1] y) {{ y = Conv(x, x) }}"
+def has_nvidia_driver() -> bool:
     try:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
-        raise DeviceError("CUDA doesn't run here: there is no NVIDIA driver") from None
-    try:
-        with contextlib.redirect_stdout(io.StringIO()):
-            ort.preload_dlls()
-        device.open_session(onnx.parser.parse_model(probe)).run(None, {"x": np.ones((1, 1, 2, 2), np.float32)})
-    except Exception as failure:
-        raise DeviceError(f"CUDA doesn't run here: {failure}") from failure
+        return False
+    return True
+
+
+def _open_cuda() -> Device:
+    if not has_nvidia_driver():
+        raise DeviceError("CUDA doesn't run here: there is no NVIDIA driver")
+    with contextlib.redirect_stdout(io.StringIO()):
+        ort.preload_dlls()
+    device = Device("cuda", workers=2)  # one prepares a batch while the other's runs
+    device.check()  # onnxruntime lists CUDA even where it can't run
     return device
 
 

@@ -1,5 +1,6 @@
 """One call's share of the workers: its order, progress and cancellation."""
 
+import functools
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -8,6 +9,7 @@ from typing import TypeVar
 
 from masklight.errors import Cancelled
 from masklight.runtime.device import Device
+from masklight.runtime.workers import Account
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,6 +27,7 @@ class Job:
         self.planned = 0
         self.started = time.perf_counter()
         self.forward_seconds = 0.0  # spent waiting for the workers
+        self.account = Account()
         self._progress = progress
         self._deadline = float("inf") if timeout is None else time.monotonic() + timeout
         self._cancelled = False
@@ -61,8 +64,8 @@ class Job:
         queued: deque[Future[Result]] = deque()
         try:
             for item in items:
-                queued.append(device.pool.submit(work_unless_stopped, item))
-                if len(queued) >= 2 * device.workers:
+                queued.append(device.workers.submit(functools.partial(work_unless_stopped, item), self.account))
+                if len(queued) >= 2 * device.workers.count:
                     yield queued.popleft().result()
             while queued:
                 yield queued.popleft().result()
