@@ -13,10 +13,11 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from masklight.arrays import Floats
+from masklight_cli.pictures import overlay
 from masklight_cli.printing import headline, with_baselines
 from masklight_client import Evaluation, Explanation
 
-COLOURS = colormaps["bwr"]
+COLOURS = colormaps["bwr"]  # as `overlay` paints
 PANEL = 3.0  # inches
 EVIDENCE = "against  ←  evidence  →  for"
 
@@ -77,14 +78,11 @@ def draw_picture(axes: Axes, picture: Floats, title: str) -> None:
 
 
 def draw_map(axes: Axes, picture: Floats, saliency: Floats, title: str) -> ScalarMappable:
-    """Red for, blue against, and clear at zero. The picture is grey, so that all colour is evidence."""
+    """The picture is grey, so that all colour is evidence."""
     draw_picture(axes, picture.mean(axis=2) if picture.ndim == 3 else picture, title)
     peak = float(np.abs(saliency).max()) or 1
-    scale = ScalarMappable(Normalize(-peak, peak), COLOURS)
-    overlay = scale.to_rgba(saliency)
-    overlay[..., 3] = 0.8 * np.abs(saliency / peak) ** 0.75
-    axes.imshow(overlay)
-    return scale
+    axes.imshow(overlay(saliency))
+    return ScalarMappable(Normalize(-peak, peak), COLOURS)
 
 
 def save(figure: Figure, path: Path, dpi: int = 130) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from masklight_cli.commands import compare, demo, evaluate, explain, inspect, serve
+from masklight_cli.commands import audit, compare, demo, evaluate, explain, inspect, serve
 
 
 class Commands(click.Group):
@@ -25,8 +25,10 @@ class Commands(click.Group):
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="masklight")
 def main() -> None:
-    """Explain the decisions of ONNX image classifiers, and score the explanations."""
+    """Explain the decisions of ONNX image classifiers, score the explanations, and audit the models."""
 
 
 for command in (demo.demo, serve.serve, inspect.inspect, explain.explain, evaluate.evaluate, compare.compare):
     main.add_command(command)
+main.add_command(audit.audit)
+main.add_command(audit.merge)

@@ -1,4 +1,4 @@
-"""An image as a person should see it, under a map."""
+"""An image as a person should see it, and a map's colours over it."""
 
 from collections.abc import Mapping
 
@@ -35,3 +35,10 @@ def read_picture(
     low, high = (0, 255) if values.dtype == np.uint8 else np.percentile(shown, [0, 99.9])
     picture: Floats = ((shown - low) / ((high - low) or 1)).clip(0, 1)
     return picture
+
+
+def overlay(saliency: Floats) -> Floats:
+    """RGBA: red for, blue against, and clear at zero."""
+    scaled = saliency / (np.abs(saliency).max() or 1)
+    strength = np.abs(scaled)
+    return np.stack([1 + np.minimum(scaled, 0), 1 - strength, 1 - np.maximum(scaled, 0), 0.8 * strength**0.75], axis=-1)

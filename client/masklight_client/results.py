@@ -52,6 +52,7 @@ class Explanation(_Result):
     informative: bool
     seen: Box
     evidence_share: dict[str, float]
+    area_share: dict[str, float]
     top_label: str
     top_score: float
     method: str

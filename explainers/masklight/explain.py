@@ -14,7 +14,7 @@ from masklight.errors import InvalidInput
 from masklight.estimators.estimate import Estimate
 from masklight.methods import DEFAULT_METHOD, METHODS
 from masklight.methods.base import Maps, Options
-from masklight.metrics.location import evidence_shares
+from masklight.metrics.location import region_shares
 from masklight.results import Explanation
 
 UNINFORMATIVE = "the map carries no information"
@@ -121,7 +121,6 @@ def _report(case: Case, recipe: Recipe, options: Options, result: Maps, forwards
                 saliency=saliency,
                 informative=not any(warning.startswith(UNINFORMATIVE) for warning in warnings),
                 seen=placement.seen,
-                evidence_share=evidence_shares(case, case.regions, evidence) if case.regions else {},
                 standard_error=placement.to_image(estimate.standard_error) if recipe.wishes.standard_error else None,
                 stability=estimate.stability,
                 target=target.index,
@@ -135,6 +134,7 @@ def _report(case: Case, recipe: Recipe, options: Options, result: Maps, forwards
                 forwards=case.job.forwards - forwards_before,
                 warnings=warnings,
                 provenance=case.provenance,
+                **region_shares(case, case.regions, evidence),
             )
         )
     return explanations

@@ -44,6 +44,7 @@ class Explanation:
     informative: bool
     seen: Box
     evidence_share: dict[str, float]
+    area_share: dict[str, float]
     target: int | tuple[int, ...]
     label: str
     score: float

@@ -2,7 +2,10 @@ from pathlib import Path
 
 import click
 
+from masklight_cli.commands.audit import audit
+
 METHODS = ["auto", "rise", "c-rise", "fast-mfpp"]
+AUDITED_A_CLASS = 20
 
 
 @click.command()
@@ -11,14 +14,14 @@ METHODS = ["auto", "rise", "c-rise", "fast-mfpp"]
     type=click.Path(file_okay=False, path_type=Path),
     default="masklight-demo",
     show_default=True,
-    help="The folder for the figure, and for chips and a model to try the other commands on.",
+    help="The folder for the figure and the audit, and for chips and a model to try the other commands on.",
 )
 def demo(out: Path) -> None:
-    """Explain and score simulated SAR chips through a real server."""
+    """Explain and score simulated SAR chips through a real server, then audit the model."""
     from masklight import Limits
     from masklight_cli import figures
     from masklight_cli.connection import private_server
-    from masklight_cli.demo.samples import save_samples
+    from masklight_cli.demo.samples import save_data_set, save_samples
     from masklight_cli.printing import print_table
 
     model_file, chips = save_samples(out)
@@ -40,5 +43,8 @@ def demo(out: Path) -> None:
         [(chip.pixels / 255, result) for chip, result in zip(chips, results, strict=True)]
     )
     figures.save(figure, out / "demo.png", dpi=90)
-    click.echo(f"\nsaved {out / 'demo.png'}; next, try")
-    click.echo(f"  masklight explain {out / chips[0].label}.png --model {model_file} --out map.png")
+    click.echo(f"\nsaved {out / 'demo.png'}\n\nAuditing the model: does it see the vehicle, or the clutter?\n")
+    save_data_set(out, AUDITED_A_CLASS)
+    arguments = [out / "chips", "--regions", out / "regions", "--model", model_file, "--out", out / "audit"]
+    audit.main(list(map(str, arguments)), standalone_mode=False)
+    click.echo(f"\nNext, try\n  masklight explain {out / chips[0].label}.png --model {model_file} --out map.png")

@@ -26,3 +26,15 @@ def save_samples(folder: Path) -> tuple[Path, list[Chip]]:
         Image.fromarray(chip.pixels).save(folder / f"{chip.label}.png")
         Image.fromarray(chip.regions).save(folder / f"{chip.label}-regions.png")
     return folder / MODEL.name, chips
+
+
+def save_data_set(folder: Path, chips_a_class: int) -> None:
+    """Class folders under chips/, and the same under regions/."""
+    rng = np.random.default_rng(1)
+    for label in LABELS:
+        for kind in ("chips", "regions"):
+            (folder / kind / label).mkdir(parents=True, exist_ok=True)
+        for number in range(chips_a_class):
+            chip = simulate(label, rng)
+            Image.fromarray(chip.pixels).save(folder / "chips" / label / f"{number:03}.png")
+            Image.fromarray(chip.regions).save(folder / "regions" / label / f"{number:03}.png")

@@ -388,6 +388,22 @@ class Explanation(google.protobuf.message.Message):
         ) -> None: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class AreaShareEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.float
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.float = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     SALIENCY_FIELD_NUMBER: builtins.int
     TARGET_FIELD_NUMBER: builtins.int
     LABEL_FIELD_NUMBER: builtins.int
@@ -405,6 +421,7 @@ class Explanation(google.protobuf.message.Message):
     INFORMATIVE_FIELD_NUMBER: builtins.int
     SEEN_FIELD_NUMBER: builtins.int
     EVIDENCE_SHARE_FIELD_NUMBER: builtins.int
+    AREA_SHARE_FIELD_NUMBER: builtins.int
     label: builtins.str
     """The target's label. A group's labels are joined by "+"."""
     score: builtins.float
@@ -457,6 +474,10 @@ class Explanation(google.protobuf.message.Message):
     def evidence_share(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
         """With a region: the share of the map's positive part in each named region."""
 
+    @property
+    def area_share(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+        """With a region: each named region's share of the pixels that the model sees."""
+
     def __init__(
         self,
         *,
@@ -477,9 +498,10 @@ class Explanation(google.protobuf.message.Message):
         informative: builtins.bool | None = ...,
         seen: global___Box | None = ...,
         evidence_share: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
+        area_share: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_informative", b"_informative", "_stability", b"_stability", "details", b"details", "informative", b"informative", "options", b"options", "provenance", b"provenance", "saliency", b"saliency", "seen", b"seen", "stability", b"stability", "standard_error", b"standard_error"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_informative", b"_informative", "_stability", b"_stability", "details", b"details", "evidence_share", b"evidence_share", "forwards", b"forwards", "informative", b"informative", "label", b"label", "method", b"method", "options", b"options", "provenance", b"provenance", "saliency", b"saliency", "score", b"score", "seen", b"seen", "stability", b"stability", "standard_error", b"standard_error", "target", b"target", "top_label", b"top_label", "top_score", b"top_score", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_informative", b"_informative", "_stability", b"_stability", "area_share", b"area_share", "details", b"details", "evidence_share", b"evidence_share", "forwards", b"forwards", "informative", b"informative", "label", b"label", "method", b"method", "options", b"options", "provenance", b"provenance", "saliency", b"saliency", "score", b"score", "seen", b"seen", "stability", b"stability", "standard_error", b"standard_error", "target", b"target", "top_label", b"top_label", "top_score", b"top_score", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_informative", b"_informative"]) -> typing.Literal["informative"] | None: ...
     @typing.overload

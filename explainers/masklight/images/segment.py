@@ -6,7 +6,7 @@ from scipy import ndimage
 from masklight.arrays import Booleans, Floats
 
 SMOOTHING = 2.0  # pixels: enough to average speckle out
-BRIGHT, DARK = 3.5, -2.25  # robust standard deviations from the clutter's level
+BRIGHT, DARK = 3.0, -1.5  # robust standard deviations from the clutter's level
 
 
 def target_and_shadow(brightness: Floats) -> tuple[Booleans, Booleans]:

@@ -29,14 +29,17 @@ def location(case: Case, regions: Regions, saliency: Floats, protocol: Protocol)
     return {
         "proportion": _share(scaled, region),  # eq. 22
         "pointing_hit": _points_at(seen, region, protocol),
-        "evidence_share": evidence_shares(case, regions, scaled),
-        "area_share": {name: float(crop(mask).mean()) for name, mask in regions.masks.items()},
+        **region_shares(case, regions, scaled),
     }
 
 
-def evidence_shares(case: Case, regions: Regions, evidence: Floats) -> dict[str, float]:
+def region_shares(case: Case, regions: Regions | None, evidence: Floats) -> dict[str, Any]:
     """`evidence` is nowhere negative, and covers the pixels that the model sees."""
-    return {name: _share(evidence, case.chip.placement.crop(mask)) for name, mask in regions.masks.items()}
+    seen = {name: case.chip.placement.crop(mask) for name, mask in regions.masks.items()} if regions else {}
+    return {
+        "evidence_share": {name: _share(evidence, mask) for name, mask in seen.items()},
+        "area_share": {name: float(mask.mean()) for name, mask in seen.items()},
+    }
 
 
 def _share(evidence: Floats, mask: Booleans) -> float:

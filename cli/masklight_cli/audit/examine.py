@@ -1,0 +1,133 @@
+"""The calls that an audit makes for one image."""
+
+import hashlib
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+from PIL import Image
+
+from masklight.methods import DEFAULT_METHOD
+from masklight.metrics.ablation import ALL_OBJECTS
+from masklight.metrics.protocol import Protocol
+from masklight_cli.audit.records import Outcome, Record
+from masklight_cli.audit.sources import AuditError, Item, composed, seed_of
+from masklight_cli.pictures import read_picture
+from masklight_client import (
+    Client,
+    Explanation,
+    FailedPrecondition,
+    InvalidArgument,
+    ModelInfo,
+    Overloaded,
+    ResourceExhausted,
+)
+
+THUMBNAIL = 128  # pixels, at most
+LARGEST_FILE = 2**30  # beyond any server's limit, so not worth reading
+OF_THE_IMAGE = frozenset(["input", "region_labels"])
+
+
+@dataclass(frozen=True)
+class Examiner:
+    client: Client
+    model: ModelInfo
+    method: dict[str, Any]  # the options of the method
+    options: dict[str, Any]  # those of the image and of the metrics
+    seed: int
+
+    def examine(self, item: Item, earlier: str | None, *, faithfulness: bool) -> Outcome | None:
+        """None if nothing has changed since the record with the fingerprint `earlier`."""
+        try:
+            if item.problem:
+                raise InvalidArgument(item.problem)
+            image, region = (self._read(path) if path else b"" for path in (item.path, item.region))
+            described = repr((item.label, item.box, faithfulness, len(image))).encode()
+            fingerprint = hashlib.sha256(described + image + region).hexdigest()[:32]
+            if fingerprint == earlier:
+                return None
+            return self._call(item, image, region, fingerprint, faithfulness)
+        except (InvalidArgument, FailedPrecondition, ResourceExhausted) as failure:
+            if isinstance(failure, Overloaded) or str(failure).startswith("model"):  # no fault of the image's
+                raise
+            return Outcome(Record(name=item.name, label=item.label, fingerprint="", error=str(failure)))
+
+    def _read(self, path: Path) -> bytes:
+        try:
+            if not path.is_file() or path.stat().st_size > LARGEST_FILE:
+                raise InvalidArgument(f"{path.name!a} is {'too large' if path.is_file() else 'missing'}")
+            return path.read_bytes()
+        except OSError as failure:
+            raise InvalidArgument(f"can't read {path.name!a}: {failure.strerror}") from None
+
+    def _call(self, item: Item, image: bytes, region: bytes, fingerprint: str, faithfulness: bool) -> Outcome:
+        where = {"region": item.box or region} if item.box or item.region else {"segment": True}
+        common: dict[str, Any] = {"seed": seed_of(item, self.seed), "model_digest": self.model.digest, **where}
+        metrics = ["ablation", *["insertion-deletion"] * faithfulness]
+        (scored,) = self.client.compare(
+            self.model.name,
+            image,
+            methods=[self.method],
+            metrics=metrics,
+            baselines=faithfulness,
+            **common,
+            **self.options,
+        ).values()
+        explanation = cast(Explanation, scored.explanation)
+        seen, without = explanation.seen, scored.ablations.get(ALL_OBJECTS)
+        record = Record(
+            name=item.name,
+            label=item.label,
+            fingerprint=fingerprint,
+            truth=class_of(item.label, self.model.labels),
+            prediction=cast(int, scored.target),
+            score=scored.score,
+            stability=explanation.stability,
+            seen=(seen.row_start, seen.row_stop, seen.column_start, seen.column_stop),
+            evidence_share=explanation.evidence_share,
+            area_share=explanation.area_share,
+            replaced={name: (each.top_class, each.score) for name, each in scored.ablations.items()},
+            overall={
+                each.name: each.overall for each in (scored, *scored.baselines.values()) if each.overall is not None
+            },
+            warnings=scored.warnings + ([] if without else ["no vehicle lies in the part that the model sees"]),
+        )
+        maps = {False: explanation.saliency}
+        if record.misclassified:
+            of_image = {key: self.options[key] for key in self.options.keys() & OF_THE_IMAGE}
+            maps[True] = self.client.explain(
+                self.model.name, image, target=record.truth, **self.method, **common, **of_image
+            ).saliency
+        probabilities = without.probabilities.astype("<f4").tobytes() if without else b""
+        return Outcome(record, maps, self._thumbnail(image, explanation), probabilities)
+
+    def _thumbnail(self, image: bytes, explanation: Explanation) -> bytes:
+        picture = read_picture(image, explanation.saliency.shape, input=self.options.get("input"))
+        seen = explanation.seen
+        small = Image.fromarray(
+            (255 * picture[seen.row_start : seen.row_stop, seen.column_start : seen.column_stop]).astype(np.uint8)
+        )
+        small.thumbnail((THUMBNAIL, THUMBNAIL))
+        small.convert("L").save(file := io.BytesIO(), "JPEG", quality=80)
+        return file.getvalue()
+
+
+def make_examiner(client: Client, model: str, options: dict[str, Any]) -> Examiner:
+    served = {info.name: info for info in client.list_models()}
+    if model not in served or served[model].error:
+        reason = served[model].error if model in served else f"the server has {', '.join(served)}"
+        raise AuditError(f"can't use the model {model!r}: {reason}")
+    if taken := options.keys() & {"metrics", "baselines", "target", "window", "region", "segment", "time_budget"}:
+        raise AuditError(f"--option: an audit takes no {min(taken)}")
+    seed = int(options.pop("seed", 0))
+    others = {key: options.pop(key) for key in sorted(options.keys() & (OF_THE_IMAGE | Protocol.model_fields.keys()))}
+    return Examiner(client, served[model], {"method": DEFAULT_METHOD} | options, others, seed)
+
+
+def class_of(label: str, labels: list[str]) -> int | None:
+    """Exactly, or else in another letter case. Nothing is guessed beyond that."""
+    exact = [index for index, name in enumerate(labels) if name == label]
+    matches = exact or [index for index, name in enumerate(labels) if composed(name).casefold() == label.casefold()]
+    return matches[0] if label and len(matches) == 1 else None
