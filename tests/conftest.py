@@ -1,9 +1,12 @@
+import contextlib
 import itertools
 import os
+import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
+import trustme
 from hypothesis import settings
 
 import masklight
@@ -12,6 +15,7 @@ from masklight_cli.demo.samples import MODEL, sample_chips
 from masklight_client import Client
 from masklight_server.server import Server
 from masklight_server.settings import Settings
+from masklight_server.store import Store
 from tests import graphs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -71,3 +75,36 @@ def server(model_folder):
 def client(server):
     with Client(server.address) as connected:
         yield connected
+
+
+@pytest.fixture
+def start_server(simulated):
+    """Start another server in this process, of the demo's model or a folder, that follows its files."""
+    with contextlib.ExitStack() as stack:
+
+        def start(folder=None, limits=None, **settings):
+            models = folder or Store({"simulated": simulated})
+            device = simulated.classifier.network.device
+            server = stack.enter_context(
+                Server(models, device, limits or masklight.Limits(), Settings(metrics_port=0, **settings))
+            )
+            upkeep = threading.Thread(target=server.keep_up, args=[stopping := threading.Event(), 0.03])
+            upkeep.start()
+            stack.callback(upkeep.join)
+            stack.callback(stopping.set)
+            return server
+
+        yield start
+
+
+@pytest.fixture
+def pki(tmp_path):
+    """Files of an authority, and of a server and a client that it vouches for."""
+    authority = trustme.CA()
+    files = {name: tmp_path / name for name in ("ca.crt", "tls.crt", "tls.key", "client.pem")}
+    certificate = authority.issue_cert("localhost", "127.0.0.1")
+    authority.cert_pem.write_to_path(files["ca.crt"])
+    certificate.cert_chain_pems[0].write_to_path(files["tls.crt"])
+    certificate.private_key_pem.write_to_path(files["tls.key"])
+    authority.issue_cert("client").private_key_and_cert_chain_pem.write_to_path(files["client.pem"])
+    return files | {"authority": authority}

@@ -3,6 +3,8 @@
 import contextlib
 import os
 import re
+import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -10,10 +12,13 @@ import urllib.request
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
+from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 from skimage.transform import resize
 
 from masklight.methods import METHODS
+from masklight_cli.main import main
 
 CAMS = [name for name, method in METHODS.items() if method.open_graph]
 BLACK_BOX = [name for name in METHODS if name not in CAMS]
@@ -44,6 +49,13 @@ def rise_masks(masks):
     )
 
 
+def command(line, code=0, stream=None):
+    """Run `masklight` in this process, and return what it printed: its errors, if it is meant to fail."""
+    result = CliRunner().invoke(main, line, catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return getattr(result, stream or ("stderr" if code else "stdout"))
+
+
 def wait_until(condition, seconds=30):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
@@ -54,10 +66,37 @@ def wait_until(condition, seconds=30):
 
 def metric(url, name, **labels):
     """The sum of a metric's samples that have these labels."""
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as reply:
-        families = list(text_string_to_metric_families(reply.read().decode()))
-    samples = (sample for family in families for sample in family.samples)
+    samples = (sample for family in text_string_to_metric_families(fetch(url)[1]) for sample in family.samples)
     return sum(sample.value for sample in samples if sample.name == name and labels.items() <= sample.labels.items())
+
+
+def fetch(url):
+    """The status and the text of a reply."""
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as reply:
+            return reply.status, reply.read().decode()
+    except urllib.error.HTTPError as refusal:
+        return refusal.code, ""
+    except OSError:
+        return None, ""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def program(name):
+    return shutil.which(name) or pytest.skip(f"{name} isn't installed")
+
+
+@contextlib.contextmanager
+def running(*command, **options):
+    with subprocess.Popen(list(map(str, command)), **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 @dataclass(frozen=True)
@@ -72,15 +111,10 @@ class ServerProcess:
 def serving(log, *arguments, **environment):
     """`masklight serve` on free ports, as a process of its own that logs to a file."""
     environment = os.environ | {"MASKLIGHT_PORT": "0", "MASKLIGHT_METRICS_PORT": "0"} | environment
-    with log.open("wb") as file:
-        process = subprocess.Popen([*MASKLIGHT, "serve", *map(str, arguments)], stderr=file, env=environment)
+    with log.open("wb") as file, running(*MASKLIGHT, "serve", *arguments, stderr=file, env=environment) as process:
 
-    def listening():
-        assert process.poll() is None, log.read_text()
-        return re.search(r"listening on (\S+), metrics at (\S+/metrics)", log.read_text())
+        def listening():
+            assert process.poll() is None, log.read_text()
+            return re.search(r"listening on (\S+), metrics at (\S+/metrics)", log.read_text())
 
-    try:
         yield ServerProcess(process, *wait_until(listening, 120).groups(), log)
-    finally:
-        process.kill()
-        process.wait()

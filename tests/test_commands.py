@@ -8,26 +8,18 @@ import tomllib
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from PIL import Image
 
 import masklight
 from masklight_cli.demo.samples import save_samples
-from masklight_cli.main import main
 from tests import graphs
-from tests.helpers import MASKLIGHT, noise
+from tests.helpers import MASKLIGHT, command, noise
 
 
 @pytest.fixture(autouse=True)
 def samples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save_samples(tmp_path)
-
-
-def run(line, code=0):
-    result = CliRunner().invoke(main, line, catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result.stdout if code == 0 else result.stderr
 
 
 def colours(path):
@@ -37,7 +29,7 @@ def colours(path):
 
 
 def test_demo(tmp_path):
-    rows = [line.split() for line in run("demo --out new").splitlines()]
+    rows = [line.split() for line in command("demo --out new").splitlines()]
     overall = {(row[0], row[2]): float(row[5]) for row in rows if len(row) == 8 and row[0] == row[1]}
     assert len(overall) == 20
     for (chip, _), score in overall.items():
@@ -46,7 +38,9 @@ def test_demo(tmp_path):
 
 
 def test_explain_saves_the_librarys_map_and_a_figure(simulated, tank):
-    output = run("explain tank.png --model simulated.onnx --method rise --masks 200 -o grid=6 --out m.npy --out f.png")
+    output = command(
+        "explain tank.png --model simulated.onnx --method rise --masks 200 -o grid=6 --out m.npy --out f.png"
+    )
     np.testing.assert_allclose(
         np.load("m.npy"), simulated.explain(tank.pixels, method="rise", masks=200, grid=6).saliency, atol=1e-5
     )
@@ -57,7 +51,7 @@ def test_explain_saves_the_librarys_map_and_a_figure(simulated, tank):
 
 def test_explain_through_a_server(server):
     result = json.loads(
-        run(f"explain tank.png --model simulated --server {server.address} --target 1 --masks 9 --json")
+        command(f"explain tank.png --model simulated --server {server.address} --target 1 --masks 9 --json")
     )
     assert (result["label"], result["top_label"], result["options"]["masks"]) == ("truck", "tank", 9)
 
@@ -65,14 +59,14 @@ def test_explain_through_a_server(server):
 def test_evaluate_prints_json_or_tables_and_draws_the_curves(simulated, tank):
     np.save("mine.npy", tank.regions == 1)
     line = "evaluate tank.png --model simulated.onnx --saliency mine.npy --target tank --region tank-regions.png"
-    result = json.loads(run(f"{line} --json"))
+    result = json.loads(command(f"{line} --json"))
     expected = simulated.evaluate(tank.pixels, tank.regions == 1, target=0)
     assert (result["overall"], result["proportion"], result["pointing_hit"]) == (
         pytest.approx(expected.overall),
         1,
         True,
     )
-    tables = run(f"{line} --baselines --out curves.png")
+    tables = command(f"{line} --baselines --out curves.png")
     assert f"{expected.overall:.3f}" in tables
     assert "brightness" in tables
     assert colours("curves.png")[0] > 0.003
@@ -80,7 +74,7 @@ def test_evaluate_prints_json_or_tables_and_draws_the_curves(simulated, tank):
 
 def test_compare_leaves_out_methods_that_cannot_apply(tmp_path):
     graphs.save(graphs.linear(np.full((64, 64), 1 / 4096)), tmp_path / "flat.onnx")
-    results = json.loads(run("compare tank.png --model flat.onnx --masks 20 --steps 4 --json"))
+    results = json.loads(command("compare tank.png --model flat.onnx --masks 20 --steps 4 --json"))
     assert "rise" in results
     assert "grad-cam" not in results
     assert min(colours("tank-compare.png")) > 0
@@ -88,18 +82,18 @@ def test_compare_leaves_out_methods_that_cannot_apply(tmp_path):
 
 def test_inspect_says_what_it_inferred_and_its_starter_contract_loads(tmp_path):
     path = graphs.save_rewritten(graphs.cnn(1, (64, 64)), "log-softmax", tmp_path)
-    output = run(f"inspect {path.name} tank.png")
+    output = command(f"inspect {path.name} tank.png")
     assert "the graph ends in LogSoftmax" in output
     assert f"{masklight.load(path).predict('tank.png').score:.3f}" in output
-    starter = run(f"inspect {path.name} --toml")
+    starter = command(f"inspect {path.name} --toml")
     assert tomllib.loads(starter).items() >= {"output": "log-probabilities", "size": [64, 64]}.items()
     path.with_suffix(".toml").write_text(starter)
-    assert run(f"inspect {path.name} --toml") == starter
+    assert command(f"inspect {path.name} --toml") == starter
 
 
 def test_a_label_stays_text_in_a_figure(tmp_path):
     (tmp_path / "simulated.toml").write_text("labels = ['$\\oops{$', 'b', 'c', 'd']")
-    assert run("explain tank.png --model simulated.onnx --masks 9 --out f.png").startswith("$\\oops{$: ")
+    assert command("explain tank.png --model simulated.onnx --masks 9 --out f.png").startswith("$\\oops{$: ")
 
 
 @pytest.mark.parametrize(
@@ -114,7 +108,7 @@ def test_a_label_stays_text_in_a_figure(tmp_path):
     ],
 )
 def test_a_mistake_gets_a_message_and_no_traceback(arguments, code, message):
-    assert message in run(f"explain tank.png {arguments}", code)
+    assert message in command(f"explain tank.png {arguments}", code)
 
 
 def test_a_terminal_gets_a_progress_bar(server):

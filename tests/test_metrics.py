@@ -131,3 +131,23 @@ def test_every_fill_works_with_every_metric(fill, simulated, tank):
 def test_a_bad_argument_is_named(arguments, message, model):
     with pytest.raises(InvalidInput, match=message):
         model.evaluate(WHITE, **arguments)
+
+
+def test_ablation_replaces_each_region_with_a_margin(load):
+    regions = np.zeros((20, 30), np.uint8)
+    regions[5:8, 5:8], regions[5:8, 20:23] = 1, 2
+    weights = np.zeros((20, 30))
+    weights[6, 6], weights[10, 6], weights[6, 21], weights[11, 6] = 0.4, 0.15, 0.25, 0.2  # the second is in the margin
+    options = {"target": 0, "region": regions, "metrics": "ablation", "ablation_fill": "zero"}
+    scored = load(graphs.linear(weights)).evaluate(np.ones((20, 30)), weights, **options)
+    scores = {name: each.score for name, each in scored.ablations.items()}
+    assert scores == pytest.approx({"target": 0.45, "shadow": 0.75, "objects": 0.2, "clutter": 0.8})
+    assert [each.top_class for each in scored.ablations.values()] == [1, 0, 1, 0]
+    assert scored.forwards == 5
+
+
+def test_segmentation_finds_the_vehicle_and_its_shadow(simulated, tank):
+    found = simulated.open_case(tank.pixels, (), {"segment": True})[0].regions.masks
+    assert found["target"][tank.regions == 1].mean() > 0.9
+    assert found["shadow"][tank.regions == 2].mean() > 0.5
+    assert found["clutter"][tank.regions == 0].mean() > 0.9

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -43,30 +42,35 @@ class Case:
         self.limits = limits
         self.regions = regions
         self._named_targets = [resolve_target(target, classifier.labels) for target in targets]
+        self._outputs: Floats | None = None
+        self._top: Target | None = None
         self._fills: dict[object, Floats] = {}
         self._memory: dict[Hashable, Any] = {}
 
-    @cached_property
+    @property
     def outputs(self) -> Floats:
         """What the model returns for the image itself."""
-        network = self.classifier.network
-        ((rows, _),) = network.runs(np.zeros(1, int), batch_size=1)
-        self.job.plan(1)
-        started = time.perf_counter()
-        (outputs,) = self.in_parallel(network.run, [self.classifier.input.arrange(self.chip.tensor[None][rows])])
-        self.job.forward_seconds += time.perf_counter() - started
-        self.job.advance(1, len(rows))
-        first: Floats = outputs.reshape(len(rows), -1)[0]
-        return first
+        # Not a cached_property, whose one lock in Python 3.11 would make all calls wait for this forward.
+        if self._outputs is None:
+            network = self.classifier.network
+            ((rows, _),) = network.runs(np.zeros(1, int), batch_size=1)
+            self.job.plan(1)
+            started = time.perf_counter()
+            (outputs,) = self.in_parallel(network.run, [self.classifier.input.arrange(self.chip.tensor[None][rows])])
+            self.job.forward_seconds += time.perf_counter() - started
+            self.job.advance(1, len(rows))
+            self._outputs = outputs.reshape(len(rows), -1)[0]
+        return self._outputs
 
-    @cached_property
+    @property
     def probabilities(self) -> Floats:
         first: Floats = self.classifier.output.probabilities(self.outputs[None])[0]
         return first
 
-    @cached_property
+    @property
     def top(self) -> Target:
-        return resolve_target(int(self.probabilities.argmax()), self.classifier.labels)
+        self._top = self._top or resolve_target(int(self.probabilities.argmax()), self.classifier.labels)
+        return self._top
 
     @property
     def targets(self) -> list[Target]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -85,6 +85,7 @@ class Examiner:
             prediction=cast(int, scored.target),
             score=scored.score,
             stability=explanation.stability,
+            forwards=scored.forwards,
             seen=(seen.row_start, seen.row_stop, seen.column_start, seen.column_stop),
             evidence_share=explanation.evidence_share,
             area_share=explanation.area_share,
@@ -97,9 +98,10 @@ class Examiner:
         maps = {False: explanation.saliency}
         if record.misclassified:
             of_image = {key: self.options[key] for key in self.options.keys() & OF_THE_IMAGE}
-            maps[True] = self.client.explain(
-                self.model.name, image, target=record.truth, **self.method, **common, **of_image
-            ).saliency
+            of_truth = self.client.explain(
+                self.model.name, image, target=cast(int, record.truth), **self.method, **common, **of_image
+            )
+            maps[True], record = of_truth.saliency, replace(record, forwards=record.forwards + of_truth.forwards)
         probabilities = without.probabilities.astype("<f4").tobytes() if without else b""
         return Outcome(record, maps, self._thumbnail(image, explanation), probabilities)
 

@@ -31,6 +31,7 @@ class Record:
     prediction: int = 0
     score: float = 0
     stability: float = 0
+    forwards: int = 0
     seen: tuple[int, int, int, int] = (0, 0, 0, 0)  # rows, then columns
     evidence_share: dict[str, float] = field(default_factory=dict)
     area_share: dict[str, float] = field(default_factory=dict)

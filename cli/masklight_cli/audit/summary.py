@@ -57,11 +57,12 @@ def summarise(records: Records) -> dict[str, Any]:
     pairs: Counter[Any] = Counter()
     confusion: defaultdict[str, Counter[str]] = defaultdict(Counter)
     given_labels, unknown_labels = set(), Counter[str]()
-    faithfulness, truths, failed = [], {}, 0
+    faithfulness, truths, failed, forwards = [], {}, 0, 0
     for record in records:
         if record.error:
             failed += 1
             continue
+        forwards += record.forwards
         overall.add(record)
         by_class[class_shown(record)].add(record)
         given_labels.add(record.label)
@@ -98,6 +99,7 @@ def summarise(records: Records) -> dict[str, Any]:
             for index, means in sorted(by_class.items())
         },
         "confusion": {truth: dict(sorted(row.items())) for truth, row in sorted(confusion.items())},
+        "forwards": forwards,
         "settings": settings,
         "version": __version__,
     }

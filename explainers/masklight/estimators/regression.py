@@ -11,7 +11,10 @@ ROWS_AT_ONCE = 2048
 
 
 class Ridge:
-    """With an intercept, for each column of `scores`. `relative` scales the penalty by the features' total variance."""
+    """With an intercept, for each column of `scores`.
+
+    A `relative` penalty is a share of the features' sum of squares, so more rows tend to the same coefficients.
+    """
 
     def __init__(
         self, features: Array, scores: Floats, penalty: float, *, weights: Floats | None = None, relative: bool = False
@@ -25,7 +28,7 @@ class Ridge:
         for rows, centred in self._pieces():
             gram += centred.T @ centred
             moments += centred.T @ self._scores[rows]
-        self._penalty = penalty * ((np.trace(gram) / len(scores) or 1) if relative else 1)
+        self._penalty = penalty * ((np.trace(gram) or 1) if relative else 1)
         self._factor = linalg.cho_factor(gram + self._penalty * np.eye(len(gram)), check_finite=False)
         self.coefficients: Floats = linalg.cho_solve(self._factor, moments, check_finite=False).T
 

@@ -10,7 +10,7 @@ from masklight.estimators.regression import Ridge
 from masklight.masks.fields import smoothing
 from masklight.masks.separable import bilinear_basis
 
-PENALTY = 0.3
+PENALTY = 0.0025
 KEPT_MODES = 0.7  # along each axis; the penalty would shrink the finer ones to nothing anyway
 
 

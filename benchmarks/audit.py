@@ -1,0 +1,94 @@
+"""The audit: its verdicts on models whose habits are known, its segmentation, and its time beside the bare forwards."""
+
+import json
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import click
+import numpy as np
+
+import masklight
+from benchmarks.support import data
+from benchmarks.support.tables import interval, show
+from benchmarks.support.timing import bare_forwards, medians
+from tests.helpers import MASKLIGHT
+
+MODELS = ("mstar_alexnet", "mstar_gapnet", "mstar_clutter")
+
+
+def audit(images, model, *options):
+    """Its summary, its seconds and its peak memory in MB."""
+    with tempfile.TemporaryDirectory() as out:
+        started = time.perf_counter()
+        line = [*MASKLIGHT, "audit", images, "--model", model, "--out", out, *map(str, options)]
+        with subprocess.Popen(line, stdout=subprocess.DEVNULL) as process:
+            megabytes = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+        return json.loads(Path(out, "summary.json").read_text()), time.perf_counter() - started, megabytes
+
+
+@click.group(help=__doc__)
+def main():
+    pass
+
+
+@main.command()
+@data.images_option
+@data.regions_option
+@click.option("--chips", default=300)
+def verdicts(images, regions, chips):
+    """The verdict doesn't rest on the maps, so these runs make the cheapest."""
+    rows = []
+    for name in MODELS:
+        for source, options in (("given", ["--regions", regions]), ("segmented", [])):
+            cheap = ["--limit", chips, "--method", "grad-cam", "-o", "steps=1"]
+            found, *_ = audit(images, data.DATA / f"models/{name}.onnx", *options, *cheap)
+            figures = (f"{found[key]:.2f}" for key in ("accuracy", "accuracy_without_vehicle", "auc_without_vehicle"))
+            kappa = "{:z.2f} ({:z.2f} to {:z.2f})".format(found["kappa"], *found["interval"])
+            rows.append([name, source, *figures, kappa, str(found["relies_on_clutter"]).lower()])
+    headers = ["model", "regions", "accuracy", "without the vehicle", "AUC without it", "κ", "relies on clutter"]
+    show(f"{chips} chips", headers, rows)
+
+
+@main.command()
+@data.model_option("mstar_gapnet")
+@data.images_option
+@data.regions_option
+@click.option("--skip", default=150, help="The thresholds were chosen on this many of the first chips.")
+def segmentation(model, images, regions, skip):
+    """Intersection over union with the given regions, in the part of each chip that the model sees."""
+    model, chips = masklight.load(model), data.stratified(images, None)[skip:]
+    overlaps = {("target",): [], ("shadow",): [], ("target", "shadow"): []}
+    for chip in chips:
+        cases = [
+            model.open_case(chip, (), how)[0] for how in ({"segment": True}, {"region": data.region_of(chip, regions)})
+        ]
+        for names, values in overlaps.items():
+            found, true = (case.chip.placement.crop(case.regions.union(names)) for case in cases)
+            values.append((found & true).sum() / max(1, (found | true).sum()))
+    show(
+        f"{len(chips):,} chips",
+        ["region", "IoU"],
+        [[" and ".join(key), interval(overlaps[key], 2)] for key in overlaps],
+    )
+
+
+@main.command()
+@data.model_option("mstar_gapnet")
+@data.images_option
+@data.regions_option
+def speed(model, images, regions):
+    """The whole command on every chip. The bare rate is taken before and after it."""
+    tensor = masklight.load(model).open_case(data.stratified(images, 1)[0], (), {})[0].chip.tensor
+    bare = {"bare": lambda run=bare_forwards(model, tensor): run(4000)}
+    before = medians(bare, 3)["bare"]
+    found, seconds, megabytes = audit(images, model, "--regions", regions)
+    bare_seconds = np.mean([before, medians(bare, 3)["bare"]]) / 4000 * found["forwards"]
+    figures = [f"{found['forwards']:,}", f"{seconds:.0f}", f"{seconds / bare_seconds:.2f}", f"{megabytes:.0f}"]
+    show(f"{model.stem}, {found['images']:,} chips", ["forwards", "seconds", "× bare forwards", "peak MB"], [figures])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,60 @@
+{{- if .Values.audit.enabled }}
+{{- $audit := .Values.audit }}
+{{- $data := printf "%s/data" .Values.mountRoot }}
+{{- $out := printf "%s/%s" $data $audit.out }}
+{{- range $step := ternary (list "shards" "merge") (list "shards") $audit.merge }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ printf "%s-%s-%s" (include "masklight.name" $) $audit.name $step }}
+spec:
+  {{- if eq $step "shards" }}
+  completionMode: Indexed
+  completions: {{ $audit.shards }}
+  parallelism: {{ $audit.shards }}
+  backoffLimitPerIndex: 5  # a shard that starts again resumes
+  {{- else }}
+  backoffLimit: 0
+  {{- end }}
+  template:
+    metadata:
+      labels: {{- include "masklight.labels" $ | nindent 8 }}
+    spec:
+      {{- include "masklight.pod" $ | nindent 6 }}
+      restartPolicy: Never
+      containers:
+        - {{- include "masklight.container" $ | nindent 10 }}
+            - name: SHARD
+              valueFrom: {fieldRef: {fieldPath: "metadata.annotations['batch.kubernetes.io/job-completion-index']"}}
+          args:
+            {{- if eq $step "shards" }}
+            - audit
+            - {{ printf "%s/%s" $data $audit.images | quote }}
+            - {{ printf "--model=%s/models/%s" $.Values.mountRoot $audit.model | quote }}
+            - --device={{ $.Values.device }}
+            - --shard=$(SHARD)/{{ $audit.shards }}
+            {{- with $audit.regions }}
+            - {{ printf "--regions=%s/%s" $data . | quote }}
+            {{- end }}
+            {{- range $audit.arguments }}
+            - {{ quote . }}
+            {{- end }}
+            {{- else }}
+            - merge
+            - {{ quote $out }}
+            {{- if $audit.failOnClutter }}
+            - --fail-on-clutter
+            {{- end }}
+            {{- end }}
+            - {{ printf "--out=%s" $out | quote }}
+          volumeMounts:
+            - {name: models, mountPath: {{ $.Values.mountRoot }}/models, readOnly: true}
+            - {name: data, mountPath: {{ $data }}}
+            - {name: scratch, mountPath: /tmp}
+      volumes:
+        - {{ include "masklight.modelVolume" $ }}
+        - {name: data, persistentVolumeClaim: {claimName: {{ $audit.claimName | quote }}}}
+        - {name: scratch, emptyDir: {}}
+{{- end }}
+{{- end }}

@@ -1,0 +1,61 @@
+image:
+  repository: masklight  # where you pushed the image of deploy/Dockerfile
+  tag: ""  # by default VERSION-DEVICE, such as 0.1.0-cpu
+  pullSecrets: []
+
+device: cpu  # or cuda, which also asks for one GPU
+replicas: 2  # unless autoscaling is on
+# Workers follow the CPU limit; without one, there is a worker for each of the node's cores.
+resources:
+  requests: {cpu: "2", memory: 2Gi}
+  limits: {cpu: "2", memory: 4Gi}
+nodeSelector: {}
+tolerations: []
+
+# What holds the .onnx files and their contracts.
+models:
+  claimName: masklight-models
+  volume: {}  # or any other volume source, such as {nfs: {server: files, path: /models}}
+
+tls:
+  secretName: masklight-tls  # with tls.crt and tls.key
+  mutual: false  # demand client certificates that its ca.crt signed
+tokenSecretName: masklight-tokens  # with the key "tokens"; may be empty with mutual TLS
+insecure: false  # neither TLS nor tokens, for a service mesh that does both
+
+port: 50051
+metricsPort: 9464
+graceSeconds: 60  # for running calls, when a pod stops
+env: {}  # any other option of serve, such as MASKLIGHT_MAX_CALLS: 64
+mountRoot: /var/lib/masklight
+
+networkPolicy:
+  enabled: true  # it also forbids all outgoing traffic
+  clients: [{podSelector: {}}]
+  scrapers:
+    - podSelector: {}
+    - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
+
+autoscaling:
+  enabled: false  # needs a custom metrics adapter that offers masklight_queued_work_seconds
+  minReplicas: 2
+  maxReplicas: 10
+  queuedWorkSeconds: "1"
+
+serviceMonitor:
+  enabled: false
+  labels: {}
+
+# An audit as an Indexed Job. Its pods load the model themselves, and need no server.
+audit:
+  enabled: false
+  name: audit  # a Job can't be changed, so give each run its own
+  shards: 4
+  model: model.onnx  # in the models volume
+  images: images  # this and the next two are paths in the data volume
+  regions: ""
+  out: audit
+  arguments: []
+  merge: false  # set it once the shards are done
+  failOnClutter: false
+  claimName: masklight-data  # writable by all the pods at once

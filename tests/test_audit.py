@@ -1,0 +1,216 @@
+import csv
+import json
+import shutil
+import sqlite3
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.metrics import cohen_kappa_score
+
+from masklight_cli.audit.records import Records
+from masklight_cli.audit.verdict import cohens_kappa, judge
+from masklight_cli.demo.samples import save_data_set, save_samples
+from masklight_cli.demo.simulator import LABELS
+from tests import graphs
+from tests.helpers import MASKLIGHT, command, running, wait_until
+
+AUDIT = "audit chips --model simulated.onnx --masks 12 -o steps=2"
+
+
+@pytest.fixture(autouse=True)
+def samples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_samples(tmp_path)
+    save_data_set(tmp_path, 15)
+
+
+def summary(out="out"):
+    return json.loads(Path(out, "summary.json").read_text())
+
+
+def rows(out="out"):
+    with Path(out, "results.csv").open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def contents(out):
+    return {path.relative_to(out): path.read_bytes() for path in Path(out).rglob("*.*") if "sqlite" not in path.name}
+
+
+@pytest.mark.parametrize("regions", ["--regions regions", ""])
+def test_a_model_that_needs_the_vehicle_passes(regions):
+    assert "The model needs the vehicle" in command(f"{AUDIT} {regions} --out out --fail-on-clutter")
+    found = summary()
+    assert found.items() >= {"images": 60, "failed": 0, "accuracy": 1, "relies_on_clutter": False}.items()
+    assert found["accuracy_without_vehicle"] < 0.45
+    assert sum(found["evidence_share"].values()) == pytest.approx(1)
+    assert found["confusion"] == {label: {label: 15} for label in LABELS}
+    assert found["faithfulness"]["images"] == 60
+    assert [np.load(Path("out", row["map"])).shape for row in rows()] == [(64, 64)] * 60
+
+
+def test_a_model_that_reads_the_background_is_flagged():
+    """Each class gets its own level of clutter, and the model reads that level in the margins."""
+    levels = np.array([0.1, 0.2, 0.3, 0.4])
+    for label, level in zip(LABELS, levels, strict=True):
+        for path in Path("chips", label).iterdir():
+            chip, regions = np.array(Image.open(path)), np.array(Image.open("regions" / path.relative_to("chips")))
+            chip[regions == 0] = 255 * level + chip[regions == 0] % 9 - 4
+            Image.fromarray(chip).save(path)
+    margin = np.pad(np.zeros((64, 52)), ((0, 0), (6, 6)), constant_values=1 / (64 * 12))
+    model = graphs.affine(1000 * levels[:, None, None, None] * margin, -500 * levels**2)
+    graphs.save(model, Path("simulated.onnx"))
+    command(f"{AUDIT} --regions regions --out out --fail-on-clutter", code=3)
+    found = summary()
+    assert found.items() >= {"relies_on_clutter": True, "accuracy_without_vehicle": 1, "auc_without_vehicle": 1}.items()
+    assert [each["relies_on_clutter"] for each in found["classes"].values()] == [True] * 4
+
+
+def test_kappa_and_its_standard_error():
+    rng = np.random.default_rng(0)
+    before = rng.choice(4, (2000, 300), p=[0.5, 0.3, 0.1, 0.1])
+    after = np.where(rng.random(before.shape) < 0.4, before, rng.choice(3, before.shape))
+    kappas, errors = np.array(
+        [cohens_kappa(Counter(zip(*pair, strict=True))) for pair in zip(before, after, strict=True)]
+    ).T
+    assert kappas[0] == pytest.approx(cohen_kappa_score(before[0], after[0]))
+    assert errors.mean() == pytest.approx(kappas.std(), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("pairs", "left_out", "reason"),
+    [
+        ({(0, 0): 100}, 0, "one class"),
+        ({(0, 0): 20, (1, 1): 20}, 0, "too few"),
+        ({(0, 0): 98, (1, 0): 2}, 0, "fewer than 10"),
+        ({(0, 0): 50, (1, 1): 50}, 12, "12 images failed"),
+        ({(0, 0): 30, (0, 1): 20, (1, 0): 20, (1, 1): 30}, 0, "interval includes 0.2"),
+    ],
+)
+def test_weak_evidence_gives_no_verdict(pairs, left_out, reason):
+    verdict = judge(pairs, left_out)
+    assert (verdict.relies_on_clutter, reason in verdict.inconclusive_because) == (None, True)
+
+
+def test_limit_samples_across_the_classes_and_a_larger_one_only_adds():
+    command(f"{AUDIT} --out out --limit 8 --fail-on-clutter", code=3)
+    assert Counter(row["label"] for row in rows()) == dict.fromkeys(LABELS, 2)
+    assert "examined 4 images" in command(f"{AUDIT} --out out --limit 12")
+
+
+def test_bad_files_are_listed_and_tried_again_and_changed_ones_done_again():
+    Path("chips/tank/000.png").write_bytes(b"damaged")
+    Path("regions/truck/001.png").unlink()
+    for litter in ("chips/.DS_Store", "chips/tank/Thumbs.db", "chips/README.txt"):
+        Path(litter).write_text("no image")
+    command(f"{AUDIT} --regions regions --out out")
+    errors = {row["path"]: row["error"] for row in rows() if row["error"]}
+    assert (summary()["images"], summary()["failed"], list(errors)) == (60, 2, ["tank/000.png", "truck/001.png"])
+    assert "not a PNG" in errors["tank/000.png"]
+    for name in ("000", "001"):
+        shutil.copy("chips/truck/005.png", f"chips/tank/{name}.png")
+    command(f"{AUDIT} --regions regions --out out")
+    assert [row["path"] for row in rows() if row["correct"] == "0"] == ["tank/000.png", "tank/001.png"]
+    assert len(list(Path("out/maps-of-true-class/tank").iterdir())) == 2
+
+
+def test_labels_that_the_model_lacks_are_reported_and_not_scored():
+    Path("chips/tank").rename("chips/TANK")
+    Path("chips/truck").rename("chips/=lorry")
+    assert "the model has no class '=lorry'" in command(f"{AUDIT} --out out --limit 8", stream="stderr")
+    assert (summary()["accuracy"], summary()["unknown_labels"]) == (1, {"=lorry": 2})
+    assert [(row["label"], row["correct"]) for row in rows()][::2] == [
+        ("'=lorry", ""),
+        ("TANK", "1"),
+        ("carrier", "1"),
+        ("launcher", "1"),
+    ]
+    assert rows()[0]["path"].startswith("'=lorry/")
+
+
+def test_a_flat_folder_gets_a_verdict_without_labels():
+    for path in list(Path("chips").glob("*/*")):
+        path.rename(f"chips/{path.parent.name}{path.name}")
+    command(f"{AUDIT} --out chips/out")
+    assert "examined 0 images" in command(f"{AUDIT} --out chips/out")
+    assert summary("chips/out").items() >= {"images": 60, "accuracy": None, "relies_on_clutter": False}.items()
+
+
+def test_killed_runs_shards_and_replicas_give_the_results_of_one_plain_run(start_server):
+    save_data_set(Path(), 40)
+    command(f"{AUDIT} --out plain")
+
+    for maps in (20, 50, 80):
+        with running(*MASKLIGHT, *AUDIT.split(), "--out", "killed"):
+            wait_until(lambda maps=maps: len(list(Path("killed").glob("maps/*/*"))) > maps, 120)
+    with Records(Path("killed/audit.sqlite")) as records:
+        kept = len(list(records))
+    assert 80 <= kept < 160
+    assert f"examined {160 - kept} images" in command(f"{AUDIT} --out killed")
+    assert contents("killed") == contents("plain")
+
+    replicas = f"--server {start_server().address},{start_server().address}"
+    for index, out in enumerate(["first", "second", "second"]):
+        if index == 2:
+            assert "shard 2/3 is missing" in command("merge first second --out merged", code=1)
+        command(f"{AUDIT.replace('.onnx', '')} {replicas} --shard {index}/3 --out {out}")
+    command("merge first second --out merged --fail-on-clutter")
+    assert contents("merged") == contents("plain")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("--masks 13", "another method"),
+        ("-o steps=3", "another set of options"),
+        ("--regions regions", "another source of regions"),
+        ("--limit 2", "holds other images' results"),
+        ("--model other.onnx", "another model and contract"),
+    ],
+)
+def test_results_made_differently_are_never_mixed(change, message):
+    graphs.save(graphs.cnn(1, (64, 64)), Path("other.onnx"))
+    command(f"{AUDIT} --out out --limit 4")
+    before = contents("out")
+    assert message in command(f"{AUDIT} --out out --limit 4 {change}", code=1)
+    assert contents("out") == before
+
+
+def test_a_newer_format_or_a_second_run_is_refused():
+    command(f"{AUDIT} --out out --limit 1")
+    with Records(Path("out/audit.sqlite")):
+        assert "another audit is using it" in command(f"{AUDIT} --out out", code=1)
+    database = sqlite3.connect("out/audit.sqlite")
+    database.execute("PRAGMA user_version = 2")
+    database.close()
+    assert "has format 2" in command(f"{AUDIT} --out out", code=1)
+
+
+def test_a_wrong_option_fails_the_run_and_does_not_spoil_the_folder():
+    assert "'gird': unknown key" in command(f"{AUDIT} --out out -o gird=3", code=1)
+    assert "examined 2 images" in command(f"{AUDIT} --out out --limit 2")
+
+
+def test_a_manifest_gives_labels_regions_and_boxes_and_its_maps_stay_in_the_folder():
+    Path("lists").mkdir()
+    Path("lists/m.csv").write_text(
+        'path,label,region,box\n../chips/tank/000.png,tank,../regions/tank/000.png,\n../truck.png,truck,,"16:48,16:48"\n'
+        "../carrier.png,,,\n../gone.png,tank,,\n"
+    )
+    command(f"{AUDIT.replace('chips', 'lists/m.csv')} --out out")
+    found = {Path(row["path"]).name: row for row in rows()}
+    assert [found[name]["correct"] for name in ("000.png", "truck.png", "carrier.png")] == ["1", "1", ""]
+    assert (bool(found["000.png"]["evidence_shadow"]), found["truck.png"]["evidence_shadow"]) == (True, "")
+    assert found["gone.png"]["error"] == "'gone.png' is missing"
+    assert len(list(Path("out/maps").rglob("*.npy"))) == 3
+
+
+@pytest.mark.parametrize(("model", "flagged"), [("gapnet", False), ("clutter", True)])
+@pytest.mark.parametrize("regions", ["--regions {}/mstar/test_regions", ""])
+def test_mstar_models(model, flagged, regions, data):
+    options = f"{regions.format(data)} --limit 150 --masks 3 -o steps=1 --out out"
+    command(f"audit {data}/mstar/test --model {data}/models/mstar_{model}.onnx {options}")
+    assert summary()["relies_on_clutter"] is flagged
