@@ -1,5 +1,6 @@
 """The audit: its verdicts on models whose habits are known, its segmentation, and its time beside the bare forwards."""
 
+import functools
 import json
 import os
 import subprocess
@@ -82,7 +83,7 @@ def segmentation(model, images, regions, skip):
 def speed(model, images, regions):
     """The whole command on every chip. The bare rate is taken before and after it."""
     tensor = masklight.load(model).open_case(data.stratified(images, 1)[0], (), {})[0].chip.tensor
-    bare = {"bare": lambda run=bare_forwards(model, tensor): run(4000)}
+    bare = {"bare": functools.partial(bare_forwards(model, tensor), 4000)}
     before = medians(bare, 3)["bare"]
     found, seconds, megabytes = audit(images, model, "--regions", regions)
     bare_seconds = np.mean([before, medians(bare, 3)["bare"]]) / 4000 * found["forwards"]

@@ -158,7 +158,7 @@ def soak(calls):
 
     with tempfile.TemporaryDirectory() as folder:
         save_samples(Path(folder))
-        with served(folder, "--log-level", "warning") as (server, client), ThreadPoolExecutor(4) as threads:
+        with served(folder) as (server, client), ThreadPoolExecutor(4) as threads:
             codes, sizes = Counter(), []
             for part in np.array_split(np.arange(calls), 10):
                 codes.update(threads.map(call, part.tolist()))
@@ -209,7 +209,8 @@ def failover(model, images):
         victim = start(ports[1])
         wait_until(lambda: is_busy(victim))
         victim.process.kill()
-        wait_until(lambda enough=len(outcomes) + 30: len(outcomes) > enough)
+        enough = len(outcomes) + 30
+        wait_until(lambda: len(outcomes) > enough)
         done.set()
         for caller in callers:
             caller.result()

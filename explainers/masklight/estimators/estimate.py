@@ -37,5 +37,5 @@ class Estimate:
 
     @property
     def standard_error(self) -> Floats:
-        error: Floats = np.sqrt(np.broadcast_to(self.variance + self.squared_bias, self.values.shape))
+        error: Floats = np.sqrt(np.broadcast_to(np.maximum(self.variance + self.squared_bias, 0), self.values.shape))
         return error

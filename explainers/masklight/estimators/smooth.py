@@ -28,7 +28,7 @@ class SmoothEffects:
         """The effect of each cell on each column of `scores`."""
         if len(scores) < 2:
             return [Estimate(np.zeros(self.cells))] * scores.shape[1]
-        ridge = Ridge(features, scores, PENALTY, relative=True)
+        ridge = Ridge(features, scores.astype(np.float32), PENALTY, relative=True)  # which keeps it well conditioned
         maps = (
             self._rows @ ridge.coefficients.reshape(-1, self._rows.shape[1], self._columns.shape[1]) @ self._columns.T
         )
@@ -38,7 +38,7 @@ class SmoothEffects:
         to_level = to_cells.mean(axis=0)
 
         def by_cell(covariance: Floats) -> Floats:
-            diagonal: Floats = ((to_cells @ covariance.astype(np.float32)) * to_cells).sum(axis=1)
+            diagonal: Floats = ((to_cells @ covariance) * to_cells).sum(axis=1)
             return diagonal.reshape(self.cells)
 
         return [

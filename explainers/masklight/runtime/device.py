@@ -72,8 +72,10 @@ class Device:
         return min(128, max(1, round(1600 / math.sqrt(values_per_image))))
 
     def shared_batch_size(self, images: int, batch_size: int) -> int:
-        """Smaller batches for a short run, so that no core waits long for the last."""
-        return batch_size if self.name == "cuda" else min(batch_size, -(-images // (3 * self.workers.count)) or 1)
+        """Smaller batches for a short run, so that no core waits long for the last, unless others keep it busy."""
+        if self.name == "cuda" or self.workers.waiting:
+            return batch_size
+        return min(batch_size, -(-images // (3 * self.workers.count)) or 1)
 
     def padded_size(self, images: int, batch_size: int) -> int:
         """cuDNN plans anew for each shape, so CUDA sees three batch sizes only."""
