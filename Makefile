@@ -21,5 +21,5 @@ stubs:
 
 .venv/installed: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --constraint requirements.lock --editable ".[test,lint]"
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable ".[test,lint]"
 	touch $@

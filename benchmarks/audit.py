@@ -1,11 +1,14 @@
 """The audit: its verdicts on models whose habits are known, its segmentation, and its time beside the bare forwards."""
 
 import functools
+import itertools
 import json
 import os
+import resource
 import subprocess
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -15,6 +18,8 @@ import masklight
 from benchmarks.support import data
 from benchmarks.support.tables import interval, show
 from benchmarks.support.timing import bare_forwards, medians
+from masklight_cli.audit.outputs import write_outputs
+from masklight_cli.audit.records import WHOLE, Outcome, Records
 from tests.helpers import MASKLIGHT
 
 MODELS = ("mstar_alexnet", "mstar_gapnet", "mstar_clutter")
@@ -89,6 +94,35 @@ def speed(model, images, regions):
     bare_seconds = np.mean([before, medians(bare, 3)["bare"]]) / 4000 * found["forwards"]
     figures = [f"{found['forwards']:,}", f"{seconds:.0f}", f"{seconds / bare_seconds:.2f}", f"{megabytes:.0f}"]
     show(f"{model.stem}, {found['images']:,} chips", ["forwards", "seconds", "× bare forwards", "peak MB"], [figures])
+
+
+@main.command()
+@data.model_option("mstar_gapnet")
+@data.images_option
+@click.option("--records", default=25_000)
+def report(model, images, records):
+    """Write the outputs of a large audit, made of copies of a small one's records."""
+    with tempfile.TemporaryDirectory() as out:
+        line = [*MASKLIGHT, "audit", images, "--model", model, "--out", out, "--limit", "50", "-o", "steps=1"]
+        subprocess.run(line, stdout=subprocess.DEVNULL, check=True)
+        with Records(Path(out, WHOLE)) as stored:
+            for number, record in zip(range(records - 50), itertools.cycle(list(stored)), strict=False):
+                copy = replace(record, name=f"{number}.png", overall={})
+                stored.add(
+                    Outcome(copy, {}, stored.thumbnail(record.name), stored.without_vehicle(record.name).tobytes())
+                )
+                for of_truth in {False, record.misclassified}:
+                    stored.map_path(copy.name, of_truth=of_truth).hardlink_to(
+                        stored.map_path(record.name, of_truth=of_truth)
+                    )
+        before, started = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
+        write_outputs(Path(out))
+        figures = [
+            f"{time.perf_counter() - started:.0f}",
+            f"{(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024:.0f}",
+            f"{Path(out, 'report.html').stat().st_size / 2**20:.1f}",
+        ]
+    show(f"{records:,} records", ["seconds", "MB more at the peak", "the report's MB"], [figures])
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from benchmarks.support.timing import bare_forwards, medians, peak_megabytes, se
 
 MASKS = 2000
 SAMPLING = ("rise", "c-rise", "mfpp")
-OTHERS = ("lime", "occlusion", "score-cam")
+OTHERS = ("auto", "lime", "occlusion", "score-cam")
 GRADIENT = ("grad-cam", "xgrad-cam", "grad-cam++")
 
 
@@ -42,7 +42,7 @@ def time_model(client, path, chip, region, rounds):
 
 def measure_memory(path, chip):
     rows = []
-    for method in SAMPLING:
+    for method in ("auto", *SAMPLING):
         peaks = []
         for masks in (MASKS, 10 * MASKS):
             with served(path.parent, "--device", "cpu") as (server, client):

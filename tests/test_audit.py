@@ -98,7 +98,8 @@ def test_weak_evidence_gives_no_verdict(pairs, left_out, reason):
 def test_limit_samples_across_the_classes_and_a_larger_one_only_adds():
     command(f"{AUDIT} --out out --limit 8 --fail-on-clutter", code=3)
     assert Counter(row["label"] for row in rows()) == dict.fromkeys(LABELS, 2)
-    assert "examined 4 images" in command(f"{AUDIT} --out out --limit 12")
+    Path("out", rows()[0]["map"]).unlink()
+    assert "examined 5 images" in command(f"{AUDIT} --out out --limit 12")
 
 
 def test_bad_files_are_listed_and_tried_again_and_changed_ones_done_again():

@@ -37,7 +37,8 @@ def run(examiner: Examiner, items: list[Item], shard: tuple[int, int], records: 
 
     def examine(numbered: tuple[int, Item]) -> Any:
         index, item = numbered
-        return examiner.examine(item, earlier.get(item.name), faithfulness=index < FAITHFULNESS_SAMPLE)
+        done = earlier.get(item.name) if records.map_path(item.name).exists() else None
+        return examiner.examine(item, done, faithfulness=index < FAITHFULNESS_SAMPLE)
 
     examined = 0
     for outcome in tqdm(
