@@ -22,7 +22,7 @@ from masklight.masks.fields import field_masks
 from masklight.methods.base import Maps, MaskingOptions
 from masklight.schema import Count
 
-FIRST_ROUND, SMALLEST_ROUND, LARGEST_ROUND = 72, 48, 2400
+FIRST_ROUND, SMALLEST_ROUND, LARGEST_ROUND = 72, 48, 960
 SIGMAS = (0.7, 1.2, 2.0)  # cells
 LEAN = 0.8  # how far the map moves a field, both in standard deviations
 NECESSITY_WEIGHT = 0.4
