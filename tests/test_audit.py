@@ -180,6 +180,13 @@ def test_results_made_differently_are_never_mixed(change, message):
     assert contents("out") == before
 
 
+def test_files_of_the_users_are_not_overwritten():
+    Path("results.csv").write_text("path\ntank.png\n")
+    assert "isn't from an audit" in command(f"{AUDIT} --out .", code=2)
+    assert "would write over IMAGES" in command(f"{AUDIT.replace('chips', 'results.csv')} --out .", code=2)
+    assert Path("results.csv").read_text() == "path\ntank.png\n"
+
+
 def test_a_newer_format_or_a_second_run_is_refused():
     command(f"{AUDIT} --out out --limit 1")
     with Records(Path("out/audit.sqlite")):

@@ -89,7 +89,8 @@ class Edge:
         # gRPC lets a handler run on after a deadline or a cancel; both end the RPC and so call this.
         if not context.add_callback(job.cancel):
             job.cancel()
-        request_id = str(dict(context.invocation_metadata()).get(REQUEST_ID) or uuid.uuid4().hex)[:128]
+        given = str(dict(context.invocation_metadata()).get(REQUEST_ID, ""))[:128]
+        request_id = re.sub(r"[^ -~]", "?", given) or uuid.uuid4().hex  # gRPC sends printable ASCII only
         context.set_trailing_metadata(((REQUEST_ID, request_id),))
         name, code = "", grpc.StatusCode.CANCELLED
         try:

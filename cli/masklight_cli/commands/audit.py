@@ -54,8 +54,9 @@ def audit(
 
     if shard and fail_on_clutter:
         raise click.UsageError("one shard has no verdict; give --fail-on-clutter to merge")
-    if images.is_dir() and out.resolve() == images.resolve():
-        raise click.UsageError("--out must be another folder than IMAGES")
+    if images.resolve() in (out.resolve(), (out / "results.csv").resolve()):
+        raise click.UsageError("--out would write over IMAGES; choose another folder")
+    refuse_to_overwrite(out)
     items = sources.read_folder(images, [out, regions or out]) if images.is_dir() else manifest.read_manifest(images)
     if not items:
         raise click.ClickException(f"there is no image in {images}")
@@ -81,8 +82,17 @@ def merge(folders: tuple[Path, ...], out: Path, fail_on_clutter: bool) -> None:
     """Join the shards of an audit that lie in FOLDERS, and write its results and report."""
     from masklight_cli.audit import run
 
+    refuse_to_overwrite(out)
     run.merge(folders, out)
     finish(out, fail_on_clutter)
+
+
+def refuse_to_overwrite(out: Path) -> None:
+    from masklight_cli.audit.records import WHOLE
+
+    for name in ("results.csv", "summary.json", "report.html"):
+        if (out / name).exists() and not (out / WHOLE).exists():
+            raise click.UsageError(f"{out / name} isn't from an audit that can be resumed; choose another --out")
 
 
 def finish(out: Path, fail_on_clutter: bool) -> None:
