@@ -72,11 +72,9 @@ class Device:
         return min(128, max(1, round(1600 / math.sqrt(values_per_image))))
 
     def shared_batch_size(self, images: int, batch_size: int) -> int:
-        """Alone, a short run needs small batches to keep every core busy. Beside other calls, few batches cost less."""
-        if self.name == "cuda":
+        """Smaller batches for a short run, so that no core waits long for the last, unless others keep it busy."""
+        if self.name == "cuda" or self.workers.waiting:
             return batch_size
-        if self.workers.shared:
-            return 2 * batch_size if images <= 8 * batch_size else batch_size
         return min(batch_size, -(-images // (3 * self.workers.count)) or 1)
 
     def padded_size(self, images: int, batch_size: int) -> int:

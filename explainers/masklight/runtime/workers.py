@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 Result = TypeVar("Result")
 
 LONGEST_HANDICAP = 0.5  # seconds
-SHARED_FOR = 0.1
 
 
 @dataclass
@@ -41,25 +40,15 @@ class Workers:
         self._waiting: list[tuple[float, int, Callable[[], Any], Future[Any], Account]] = []
         self._arrivals = itertools.count()
         self._lock = threading.Lock()
-        self._latest = Account()
-        self._shared_until = 0.0
 
     @property
     def waiting(self) -> int:
         return len(self._waiting)
 
-    @property
-    def shared(self) -> bool:
-        """Whether calls have been taking turns."""
-        return time.monotonic() < self._shared_until
-
     def submit(self, work: Callable[[], Result], account: Account) -> Future[Result]:
         future: Future[Result] = Future()
         turn = time.monotonic() + min(account.seconds, LONGEST_HANDICAP)
         with self._lock:
-            if account.seconds and account is not self._latest:
-                self._shared_until = time.monotonic() + SHARED_FOR
-            self._latest = account
             heapq.heappush(self._waiting, (turn, next(self._arrivals), work, future, account))
         self._threads.submit(self._run_next)
         return future
