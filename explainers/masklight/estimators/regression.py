@@ -7,7 +7,7 @@ from scipy import linalg
 
 from masklight.arrays import Array, Floats
 
-ROWS_AT_ONCE = 2048
+ROWS_AT_ONCE = 512
 
 
 class Ridge:

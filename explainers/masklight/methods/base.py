@@ -40,8 +40,8 @@ class SamplingOptions(MaskingOptions):
 class AveragingOptions(SamplingOptions):
     estimator: Estimator = "centred"
 
-    def average(self, masks: SummableMasks, weights: Floats) -> Estimate:
-        return weighted_average(masks, weights, None if self.estimator == "paper" else self.keep_probability)
+    def average(self, masks: SummableMasks, weights: Floats, unmasked: float) -> Estimate:
+        return weighted_average(masks, weights, unmasked, self.keep_probability, centred=self.estimator == "centred")
 
 
 @dataclass(frozen=True)

@@ -42,10 +42,10 @@ def c_rise(case: Case, options: CRiseOptions) -> Maps:
         confidence = case.masked_scores(through_clusters, black)[:, target]
         increase = confidence[:-1] - confidence[-1]  # eq. 20
 
-        if options.estimator == "paper":
-            maps.append(options.average(masks, alpha * (increase @ clusters)) * len(masks))  # eq. 21
-        else:
-            # A negative increase would turn the map upside down; Score-CAM's softmax keeps it upright.
-            maps.append(options.average(masks, alpha * (softmax(increase) @ clusters)) * (1 / options.keep_probability))
+        # A negative increase would turn the map upside down; Score-CAM's softmax keeps it upright.
+        weights = (
+            increase * len(masks) if options.estimator == "paper" else softmax(increase) / options.keep_probability
+        )
+        maps.append(options.average(masks, alpha * (weights @ clusters), case.scores[target] * weights.max()))  # eq. 21
         details.append({"cluster_sizes": clusters.sum(axis=1).tolist(), "confidence_increase": increase.tolist()})
     return Maps(maps, scores, details)

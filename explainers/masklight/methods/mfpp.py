@@ -50,6 +50,6 @@ def mfpp(case: Case, options: MfppOptions) -> Maps:
     maps = [Estimate(np.zeros(case.size))] * len(case.targets)
     for masks, level in zip(pyramid, scores, strict=True):
         # Finer fragments lower the score more, so each level is centred on its own mean.
-        averages = (options.average(masks, column) * (len(masks) / options.masks) for column in level.T)
-        maps = [total + average for total, average in zip(maps, averages, strict=True)]
+        for target, score in enumerate(case.scores):
+            maps[target] += options.average(masks, level[:, target], score) * (len(masks) / options.masks)
     return Maps(maps, np.concatenate(scores))

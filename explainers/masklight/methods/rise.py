@@ -23,5 +23,5 @@ class RiseOptions(AveragingOptions):
 def rise(case: Case, options: RiseOptions) -> Maps:
     masks = options.draw_masks(case)
     scores = case.sampled_scores(masks, case.fill(options.fill, options))
-    maps = [options.average(masks, column) * (1 / options.keep_probability) for column in scores.T]  # eq. 12
-    return Maps(maps, scores)
+    averages = (options.average(masks, column, score) for column, score in zip(scores.T, case.scores, strict=True))
+    return Maps([average * (1 / options.keep_probability) for average in averages], scores)  # eq. 12
