@@ -25,10 +25,10 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def data():
     """Third-party chips, models and files, which can't be part of the repository."""
-    folder = Path(os.environ.get("MASKLIGHT_TEST_DATA", "/nonexistent"))
-    if not folder.is_dir():
+    folder = os.environ.get("MASKLIGHT_TEST_DATA", "")
+    if not (folder and Path(folder).is_dir()):
         pytest.skip("MASKLIGHT_TEST_DATA names no folder")
-    return folder
+    return Path(folder)
 
 
 @pytest.fixture
