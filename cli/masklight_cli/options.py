@@ -12,6 +12,8 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+CORNERS = ("row_start", "row_stop", "column_start", "column_stop")
 DEVICES = click.Choice(["auto", "cpu", "cuda"], case_sensitive=False)
 FILLS = "zero, black, blur, speckle or clutter"
 LIMITS = {
@@ -35,7 +37,7 @@ def parse_box(text: str) -> dict[str, int]:
     match = re.fullmatch(r"(\d+):(\d+),(\d+):(\d+)", text.replace(" ", ""))
     if not match:
         raise ValueError(f"{text!r} isn't ROWS,COLUMNS as two half-open ranges, such as 10:110,20:120")
-    return dict(zip(("row_start", "row_stop", "column_start", "column_stop"), map(int, match.groups()), strict=True))
+    return dict(zip(CORNERS, map(int, match.groups()), strict=True))
 
 
 def parse_setting(text: str) -> tuple[str, Any]:

@@ -6,13 +6,13 @@ import random
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import grpc
 
 from masklight_client.addresses import is_local
 from masklight_client.errors import REQUEST_ID, InvalidArgument, MasklightError, Overloaded
+from masklight_client.requests import read_file
 
 File = str | os.PathLike[str]
 
@@ -56,7 +56,7 @@ class Endpoints:
         if options.tls or options.ca or options.certificate:
             files = {"ca": options.ca, "key": options.key, "certificate": options.certificate}
             credentials = grpc.ssl_channel_credentials(
-                *(_read(files[name], name) if files[name] else None for name in files)
+                *(read_file(path, name) if path else None for name, path in files.items())
             )
             self.channels = [grpc_module.secure_channel(each, credentials, CHANNEL_OPTIONS) for each in addresses]
         elif (options.token or options.token_file) and not all(map(is_local, addresses)):
@@ -68,7 +68,7 @@ class Endpoints:
     def attempts(self, timeout: float | None, request_id: str | None) -> "Attempts":
         turn, options = next(self._turns) % len(self.channels), self._options
         token = (
-            _read(options.token_file, "token_file").decode("utf-8-sig", "replace")
+            read_file(options.token_file, "token_file").decode("utf-8-sig", "replace")
             if options.token_file
             else options.token
         )
@@ -115,10 +115,3 @@ class Attempts:
         if self._deadline and time.monotonic() + pause >= self._deadline:
             raise error from None
         return float(pause)
-
-
-def _read(path: Any, name: str) -> bytes:
-    try:
-        return Path(path).read_bytes()
-    except OSError as failure:
-        raise InvalidArgument(f"{name}: can't read {os.fspath(path)}: {failure.strerror}") from None

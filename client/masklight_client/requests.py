@@ -66,6 +66,13 @@ def evaluate_request(
     return _message(pb.EvaluateRequest, fields | {"options": to_struct(options)})
 
 
+def read_file(path: str | os.PathLike[str], field: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as failure:
+        raise InvalidArgument(f"{field}: can't read {os.fspath(path)}: {failure.strerror}") from None
+
+
 def _message(kind: type[AnyMessage], fields: Mapping[str, Any]) -> AnyMessage:
     """protobuf doesn't say which field it refuses, so find out."""
     try:
@@ -95,10 +102,7 @@ def _image(source: Image, field: str) -> pb.Image:
     if isinstance(source, bytes):
         return pb.Image(file=source)
     if isinstance(source, str | os.PathLike):
-        try:
-            return pb.Image(file=Path(source).read_bytes())
-        except OSError as failure:
-            raise InvalidArgument(f"{field}: can't read {os.fspath(source)}: {failure.strerror}") from None
+        return pb.Image(file=read_file(source, field))
     return pb.Image(tensor=to_tensor(np.asarray(source), field))
 
 

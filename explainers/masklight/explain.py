@@ -99,10 +99,10 @@ def sharpen(case: Case, recipe: Recipe, *, previews: bool) -> Iterator[list[Expl
 
 def _report(case: Case, recipe: Recipe, options: Options, result: Maps, forwards_before: int) -> list[Explanation]:
     placement, recorded = case.chip.placement, options.model_dump(mode="json")
+    scores, top_score = case.scores.tolist(), float(case.probabilities.max())
     explanations = []
-    for index, (target, estimate) in enumerate(zip(case.targets, result.maps, strict=True)):
+    for index, (target, score, estimate) in enumerate(zip(case.targets, scores, result.maps, strict=True)):
         warnings = case.chip.notes.warnings + recipe.warnings
-        score = float(case.scores[index])
         masked = None if result.scores is None else result.scores[:, index]
         if masked is not None and np.ptp(masked) < HARDLY:
             warnings.append(_unmoved(target.label, score, masked))
@@ -110,10 +110,9 @@ def _report(case: Case, recipe: Recipe, options: Options, result: Maps, forwards
                 estimate = Estimate(np.zeros(case.size))
         elif np.ptp(estimate.values) == 0:
             warnings.append(f"{UNINFORMATIVE}: it is flat for {target.label}")
-        if estimate.stability < (recipe.wishes.min_stability or 0) and "masks" in recorded:
-            warnings.append(
-                f"stability is {estimate.stability:.2f} after {recorded['masks']:,} masks, short of the aim"
-            )
+        stability = estimate.stability
+        if stability < (recipe.wishes.min_stability or 0) and "masks" in recorded:
+            warnings.append(f"stability is {stability:.2f} after {recorded['masks']:,} masks, short of the aim")
         saliency = placement.to_image(estimate.values)
         evidence = np.maximum(placement.crop(saliency), 0)
         explanations.append(
@@ -122,12 +121,12 @@ def _report(case: Case, recipe: Recipe, options: Options, result: Maps, forwards
                 informative=not any(warning.startswith(UNINFORMATIVE) for warning in warnings),
                 seen=placement.seen,
                 standard_error=placement.to_image(estimate.standard_error) if recipe.wishes.standard_error else None,
-                stability=estimate.stability,
+                stability=stability,
                 target=target.index,
                 label=target.label,
                 score=score,
                 top_label=case.top.label,
-                top_score=float(case.probabilities.max()),
+                top_score=top_score,
                 method=recipe.method,
                 options=recorded,
                 details=result.details[index] if result.details else {},

@@ -30,6 +30,12 @@ def resolve_target(spec: TargetSpec, labels: Sequence[str]) -> Target:
     return Target(classes, "+".join(labels[index] for index in classes))
 
 
+def classes_labelled(name: str, labels: Sequence[str]) -> list[int]:
+    """Exactly, or else in another letter case."""
+    exact = [index for index, label in enumerate(labels) if label == name]
+    return exact or [index for index, label in enumerate(labels) if label.casefold() == name.casefold()]
+
+
 def _indices(member: object, labels: Sequence[str]) -> list[int]:
     if isinstance(member, int | np.integer) and not isinstance(member, bool):
         if not 0 <= member < len(labels):
@@ -39,8 +45,7 @@ def _indices(member: object, labels: Sequence[str]) -> list[int]:
         raise InvalidInput(f"target: give a class index, a label or a list of them, not {member!r:.60}")
 
     name = unicodedata.normalize("NFC", member.strip())
-    matches = [index for index, label in enumerate(labels) if label == name]
-    matches = matches or [index for index, label in enumerate(labels) if label.casefold() == name.casefold()]
+    matches = classes_labelled(name, labels)
     if len(matches) > 1:
         raise InvalidInput(f"target: classes {matches} are all labelled {name!r}; give an index")
     if matches:

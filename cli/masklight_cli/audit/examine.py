@@ -12,6 +12,7 @@ from PIL import Image
 from masklight.methods import DEFAULT_METHOD
 from masklight.metrics.ablation import ALL_OBJECTS
 from masklight.metrics.protocol import Protocol
+from masklight.targets import classes_labelled
 from masklight_cli.audit.records import Outcome, Record
 from masklight_cli.audit.sources import AuditError, Item, composed, seed_of
 from masklight_cli.pictures import read_picture
@@ -129,7 +130,6 @@ def make_examiner(client: Client, model: str, options: dict[str, Any]) -> Examin
 
 
 def class_of(label: str, labels: list[str]) -> int | None:
-    """Exactly, or else in another letter case. Nothing is guessed beyond that."""
-    exact = [index for index, name in enumerate(labels) if name == label]
-    matches = exact or [index for index, name in enumerate(labels) if composed(name).casefold() == label.casefold()]
+    """None unless the label names one class."""
+    matches = classes_labelled(label, [composed(name) for name in labels])
     return matches[0] if label and len(matches) == 1 else None

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from masklight_cli.audit.sources import AuditError, Item, composed
-from masklight_cli.options import parse_box
+from masklight_cli.options import CORNERS, parse_box
 
-CORNERS = ("row_start", "row_stop", "column_start", "column_stop")
 SYNONYMS = {
     "image": "path",
     "file": "path",

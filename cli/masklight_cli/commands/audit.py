@@ -4,9 +4,8 @@ from typing import Any
 
 import click
 
-from masklight_cli.options import method_options, model_options
+from masklight_cli.options import FOLDER, method_options, model_options
 
-FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 NOT_PASSED = 3  # 1 and 2 are errors
 
 out_option = click.option(
