@@ -20,7 +20,7 @@ from benchmarks.support.tables import interval, show
 from benchmarks.support.timing import bare_forwards, medians
 from masklight_cli.audit.outputs import write_outputs
 from masklight_cli.audit.records import WHOLE, Outcome, Records
-from tests.helpers import MASKLIGHT
+from tests.processes import MASKLIGHT
 
 MODELS = ("mstar_alexnet", "mstar_gapnet", "mstar_clutter")
 

@@ -24,7 +24,8 @@ from benchmarks.support.timing import medians, peak_megabytes, served
 from masklight_cli.demo.samples import sample_chips, save_samples
 from masklight_client import Client, DeadlineExceeded, MasklightError, Overloaded
 from tests.files import encoded
-from tests.helpers import free_port, metric, wait_until
+from tests.helpers import free_port, metric
+from tests.processes import wait_until
 
 SMALL = {"masks": 256}
 
@@ -54,7 +55,7 @@ def overload(model, images, clients, seconds):
         started = time.perf_counter()
         expected = [client.explain(model.stem, chip, **SMALL) for chip in chips]
         capacity = len(chips) / (time.perf_counter() - started)
-        alone, started = peak_megabytes(server.process), time.perf_counter()
+        alone, started = peak_megabytes(server.process.pid), time.perf_counter()
         turns = itertools.count()
 
         def offer():
@@ -77,15 +78,16 @@ def overload(model, images, clients, seconds):
                 asked = time.perf_counter()
                 health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest())
                 health.append(time.perf_counter() - asked)
-                halfway = halfway or (asked - started > seconds / 2 and peak_megabytes(server.process))
+                halfway = halfway or (asked - started > seconds / 2 and peak_megabytes(server.process.pid))
                 time.sleep(0.05)
         outcomes = sum((each.result() for each in offers), Counter())
         rate = outcomes["right"] / (time.perf_counter() - started)
+        last = peak_megabytes(server.process.pid)
         figures = {name: outcomes[name] for name in ("right", "refused for overload", "wrong", "other errors")} | {
             "offered, × one client's rate": f"{outcomes.total() / seconds / capacity:.1f}",
             "completed, × one client's rate": f"{rate / capacity:.2f}",
             "health, median and slowest ms": f"{1000 * np.median(health):.1f}, {1000 * max(health):.0f}",
-            "peak MB: alone, halfway, at the end": f"{alone:.0f}, {halfway:.0f}, {peak_megabytes(server.process):.0f}",
+            "peak MB: alone, halfway, at the end": f"{alone:.0f}, {halfway:.0f}, {last:.0f}",
         }
     report(f"{clients} clients on {model.stem}", figures)
 

@@ -47,7 +47,7 @@ def measure_memory(path, chip):
         for masks in (MASKS, 10 * MASKS):
             with served(path.parent, "--device", "cpu") as (server, client):
                 client.explain(path.stem, chip, method=method, masks=masks)
-                peaks.append(peak_megabytes(server.process))
+                peaks.append(peak_megabytes(server.process.pid))
         rows.append([method, *(f"{peak:.0f}" for peak in peaks), f"{peaks[1] / peaks[0]:.2f}"])
     show(f"A new server's peak memory in MB, {path.stem}", ["method", "2,000 masks", "20,000 masks", "ratio"], rows)
 

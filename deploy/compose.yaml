@@ -8,6 +8,7 @@ services:
     ports: ["127.0.0.1:50051:50051"]
     volumes: ["${MODELS:?set MODELS to the folder of .onnx files}:/models:ro"]
     read_only: true
+    tmpfs: [/tmp]
     cap_drop: [ALL]
     stop_grace_period: 70s
     restart: unless-stopped

@@ -1,15 +1,8 @@
-"""Inputs, comparisons and server processes that several test files need."""
+"""Inputs, comparisons and probes that several test files need."""
 
-import contextlib
-import os
-import re
 import shutil
 import socket
-import subprocess
-import sys
-import time
 import urllib.request
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -22,7 +15,6 @@ from masklight_cli.main import main
 
 CAMS = [name for name, method in METHODS.items() if method.open_graph]
 BLACK_BOX = [name for name in METHODS if name not in CAMS]
-MASKLIGHT = [sys.executable, "-m", "masklight_cli"]
 
 
 def noise(*shape, seed=0):
@@ -56,14 +48,6 @@ def command(line, code=0, stream=None):
     return getattr(result, stream or ("stderr" if code else "stdout"))
 
 
-def wait_until(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
-    return result
-
-
 def metric(url, name, **labels):
     """The sum of a metric's samples that have these labels."""
     samples = (sample for family in text_string_to_metric_families(fetch(url)[1]) for sample in family.samples)
@@ -88,33 +72,3 @@ def free_port():
 
 def program(name):
     return shutil.which(name) or pytest.skip(f"{name} isn't installed")
-
-
-@contextlib.contextmanager
-def running(*command, **options):
-    with subprocess.Popen(list(map(str, command)), **options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-@dataclass(frozen=True)
-class ServerProcess:
-    process: subprocess.Popen
-    address: str
-    metrics_url: str
-    log: os.PathLike
-
-
-@contextlib.contextmanager
-def serving(log, *arguments, **environment):
-    """`masklight serve` on free ports, as a process of its own that logs to a file."""
-    environment = os.environ | {"MASKLIGHT_PORT": "0", "MASKLIGHT_METRICS_PORT": "0"} | environment
-    with log.open("wb") as file, running(*MASKLIGHT, "serve", *arguments, stderr=file, env=environment) as process:
-
-        def listening():
-            assert process.poll() is None, log.read_text()
-            return re.search(r"listening on (\S+), metrics at (\S+/metrics)", log.read_text())
-
-        yield ServerProcess(process, *wait_until(listening, 120).groups(), log)

@@ -16,7 +16,8 @@ from masklight_cli.audit.verdict import cohens_kappa, judge
 from masklight_cli.demo.samples import save_data_set, save_samples
 from masklight_cli.demo.simulator import LABELS
 from tests import graphs
-from tests.helpers import MASKLIGHT, command, running, wait_until
+from tests.helpers import command
+from tests.processes import MASKLIGHT, running, wait_until
 
 AUDIT = "audit chips --model simulated.onnx --masks 12 -o steps=2"
 

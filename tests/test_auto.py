@@ -57,4 +57,4 @@ def test_ridge_equals_scikit_learns():
     rng = np.random.default_rng(0)
     features, scores, weights = rng.random((3000, 7)) > 0.5, rng.normal(size=(3000, 2)), rng.random(3000)
     expected = linear_model.Ridge(30).fit(features, scores, weights).coef_
-    np.testing.assert_allclose(Ridge(features, scores, 30, weights=weights).coefficients, expected, atol=1e-9)
+    np.testing.assert_allclose(Ridge(features, scores, weights).coefficients(30 * np.eye(7)), expected, atol=1e-9)

@@ -14,7 +14,8 @@ import yaml
 
 from masklight_cli.demo.samples import save_data_set, save_samples
 from masklight_client import Client
-from tests.helpers import MASKLIGHT, fetch, free_port, program, running, serving, wait_until
+from tests.helpers import fetch, free_port, program
+from tests.processes import MASKLIGHT, running, serving, wait_until
 
 CHART = Path(__file__).parents[1] / "deploy/helm/masklight"
 VARIANTS = {

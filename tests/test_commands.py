@@ -13,7 +13,8 @@ from PIL import Image
 import masklight
 from masklight_cli.demo.samples import save_samples
 from tests import graphs
-from tests.helpers import MASKLIGHT, command, noise
+from tests.helpers import command, noise
+from tests.processes import MASKLIGHT
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,10 @@
 """The CUDA path. Tests that need a GPU skip without one; its batch shapes are also run on the CPU."""
 
+import time
+from collections import defaultdict
+
 import numpy as np
+import onnxruntime as ort
 import pytest
 
 import masklight
@@ -10,6 +14,7 @@ from masklight.methods import METHODS
 from masklight.runtime import device as devices
 from masklight.runtime.device import Device, open_device
 from masklight.runtime.renderer import Renderer
+from masklight.runtime.workers import own_card
 from masklight_cli.demo.samples import MODEL
 from tests import graphs
 from tests.helpers import correlation, noise
@@ -23,7 +28,7 @@ def test_without_a_gpu_cuda_fails_loudly_and_auto_takes_the_cpu():
     with pytest.raises(DeviceError, match="CUDA doesn't run here"):
         masklight.load(MODEL, device="cuda")
     with pytest.raises(DeviceError, match="couldn't start CUDA"):
-        Device("cuda", 1).open_session(graphs.cnn())  # onnxruntime alone would fall back in silence
+        Device("cuda", 1).open_sessions(graphs.cnn())  # onnxruntime alone would fall back in silence
     assert masklight.load(MODEL).predict(noise(64, 64)).provenance.device == "cpu"
 
 
@@ -42,6 +47,22 @@ def test_cudas_padded_batches_give_the_same_maps(method, simulated, tank):
     model = masklight.Model(load_classifier(MODEL, padding), simulated.limits)
     found, expected = (each.explain(tank.pixels, method=method, masks=70) for each in (model, simulated))
     assert correlation(found.saliency, expected.saliency) > 0.9999
+
+
+@pytest.mark.parametrize("method", ["auto", "mfpp", "score-cam"])
+def test_each_card_runs_its_own_sessions_and_the_map_is_the_same(method, simulated, tank, monkeypatch):
+    model = masklight.Model(load_classifier(MODEL, Device("cpu", workers=6, cards=3)), simulated.limits)
+    users, run = defaultdict(set), ort.InferenceSession.run_with_iobinding
+
+    def watched(session, binding):
+        users[session].add(own_card())
+        time.sleep(0.005)  # so that no worker can take all the batches
+        run(session, binding)
+
+    expected = simulated.explain(tank.pixels, method=method, masks=600).saliency
+    monkeypatch.setattr(ort.InferenceSession, "run_with_iobinding", watched)
+    assert correlation(model.explain(tank.pixels, method=method, masks=600).saliency, expected) > 0.9999
+    assert {tuple(cards) for cards in users.values()} == {(0,), (1,), (2,)}
 
 
 def test_cuda_sees_three_batch_shapes():

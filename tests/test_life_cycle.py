@@ -13,7 +13,8 @@ from masklight_server.server import Server
 from masklight_server.settings import Settings
 from masklight_server.store import Store
 from tests import graphs
-from tests.helpers import fetch, metric, noise, wait_until
+from tests.helpers import fetch, metric, noise
+from tests.processes import wait_until
 
 WHITE = np.ones((8, 8))
 

@@ -80,4 +80,4 @@ def test_each_limit_can_be_set(limit, within, beyond, load):
 def test_tight_limits_do_not_keep_a_model_from_being_served(load):
     model = load(graphs.cnn(), limits=Limits(pixels=24 * 32, masks=2, targets=1))
     model.warm_up()
-    assert model.explain(noise(24, 32), grid=4, masks=2).forwards == 3
+    assert model.explain(noise(24, 32), fragments=4, masks=2).forwards == 3

@@ -32,7 +32,7 @@ def grids(rng):
 
 def fragments(rng):
     masks = FragmentMasks(random_bits(rng, 40, 9, 0.5), rng.integers(0, 9, SIZE))
-    return masks, np.stack([np.isin(masks.labels, np.flatnonzero(bits)) for bits in masks.bits])
+    return masks, np.stack([np.isin(masks.labels, np.flatnonzero(bits)) for bits in masks.kept])
 
 
 def enlarged_fragments(rng):

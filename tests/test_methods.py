@@ -88,7 +88,7 @@ def test_mfpp_equals_the_papers_formula(model):
     paper, centred = np.zeros((2, *SIZE))
     for level, fragments in zip(pyramid, options["levels"], strict=True):
         labels = slic(IMAGE.astype("f4"), fragments, compactness=0.15, sigma=1.25, start_label=0, channel_axis=None)
-        masks = level.bits[:, labels]
+        masks = level.kept[:, labels]
         assert len(masks) == 30
         scores = classify(masks * IMAGE)[:, 0]
         paper += np.tensordot(scores, masks, 1) / 90
@@ -147,7 +147,7 @@ def test_c_rise_takes_fewer_distinct_scores_than_clusters(load):
 def test_fragments_follow_the_vehicle_better_than_a_grid(simulated, tank):
     def purity(**options):
         case, _ = simulated.open_case(tank.pixels, (), {})
-        labels = make_recipe(case, "mfpp", options).options.segment(case, 100)
+        labels = make_recipe(case, "mfpp", options).options.segment(case, 100).labels
         vehicle = tank.regions == 1
         covered = (np.bincount(labels.ravel(), vehicle.ravel()) / np.bincount(labels.ravel()) > 0.5)[labels]
         return (covered & vehicle).sum() / (covered | vehicle).sum()
@@ -177,10 +177,14 @@ def test_a_group_is_scored_as_the_sum_of_its_classes(model):
 
 @pytest.mark.parametrize("method", BLACK_BOX)
 @pytest.mark.parametrize("fill", ["zero", "black", "blur", "speckle", "clutter"])
-def test_every_fill_works_with_every_method(method, fill, simulated, tank):
-    found = simulated.explain(tank.pixels, method=method, fill=fill, masks=300)
+def test_every_fill_works_with_every_method(method, fill, load):
+    patch = np.zeros((64, 64), bool)
+    patch[8:20, 40:52] = True
+    model = load(graphs.patch_reader((64, 64), slice(8, 20), slice(40, 52)))
+    image = np.where(patch, 255, noise(64, 64) // 4).astype(np.uint8)  # so bright that every fill darkens it
+    found = model.explain(image, method=method, fill=fill, masks=300, target=0)
     assert found.options["fill"] == fill
-    assert found.saliency[tank.regions == 1].mean() > found.saliency[tank.regions == 0].mean()
+    assert found.saliency[patch].mean() > 5 * abs(found.saliency[~patch].mean())
 
 
 def test_a_result_repeats_from_the_options_that_it_records(simulated, tank):

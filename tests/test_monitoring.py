@@ -13,7 +13,8 @@ import yaml
 
 from masklight_client import Client
 from tests import graphs
-from tests.helpers import fetch, free_port, metric, noise, program, running, wait_until
+from tests.helpers import fetch, free_port, metric, noise, program
+from tests.processes import running, wait_until
 
 DEPLOY = Path(__file__).parents[1] / "deploy"
 

@@ -15,7 +15,8 @@ from masklight import Limits
 from masklight.runtime.workers import Account, Workers
 from masklight_cli.demo.samples import save_samples
 from masklight_client import AsyncClient, Client, InvalidArgument, Overloaded, ResourceExhausted, Unavailable
-from tests.helpers import fetch, free_port, metric, noise, wait_until
+from tests.helpers import fetch, free_port, metric, noise
+from tests.processes import wait_until
 
 LONG = {"method": "rise", "masks": 100_000}
 

@@ -22,7 +22,7 @@ RISE = {"method": "rise", "masks": 60, "target": 0}
 
 def segments(model, image, fragments):
     case, _ = model.open_case(image, (), {})
-    return make_recipe(case, "mfpp", {}).options.segment(case, fragments)
+    return make_recipe(case, "mfpp", {}).options.segment(case, fragments).labels
 
 
 @pytest.mark.parametrize("channels", [1, 3])

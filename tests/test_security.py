@@ -10,7 +10,8 @@ from grpc_reflection.v1alpha import reflection
 import masklight
 from masklight_client import Client, InvalidArgument, MasklightError, Unauthenticated, Unavailable
 from masklight_client.wire import SERVICE
-from tests.helpers import metric, serving, wait_until
+from tests.helpers import metric
+from tests.processes import serving, wait_until
 
 GOOD, EXPIRED = "a-good-token", "an-old-token"
 RPCS = [

@@ -13,7 +13,8 @@ import masklight
 from masklight_client import Client, DeadlineExceeded, InvalidArgument, NotFound
 from masklight_client.calls import Call
 from masklight_client.v1 import masklight_pb2 as pb
-from tests.helpers import MASKLIGHT, metric, noise, serving, wait_until
+from tests.helpers import metric, noise
+from tests.processes import MASKLIGHT, serving, wait_until
 
 ENDLESS = {"method": "rise", "masks": 100_000}
 LARGE = noise(300, 300)

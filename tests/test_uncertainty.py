@@ -6,9 +6,11 @@ import itertools
 import numpy as np
 import pytest
 
+from masklight.budget import Budget
 from masklight_client import AsyncClient
 from tests import graphs
-from tests.helpers import correlation, metric, noise, wait_until
+from tests.helpers import correlation, metric, noise
+from tests.processes import wait_until
 
 SAMPLING = ["auto", "rise", "c-rise", "mfpp", "lime"]
 
@@ -42,6 +44,14 @@ def test_each_map_of_a_stream_is_that_of_its_mask_count_and_costs_no_more(option
         alone = simulated.explain(tank.pixels, masks=each.options["masks"], **options)
         np.testing.assert_allclose(each.saliency, alone.saliency, atol=1e-4 * np.abs(alone.saliency).max())
     assert stream[-1].forwards == alone.forwards + (4 * 5 if options["method"] == "c-rise" else 0)
+
+
+@pytest.mark.parametrize("method", SAMPLING)
+def test_a_budget_may_add_one_mask_at_a_time(method, simulated, tank, monkeypatch):
+    expected = simulated.explain(tank.pixels, method=method, masks=14).saliency
+    monkeypatch.setattr(Budget, "counts", lambda *_, **__: range(2, 15))
+    found = simulated.explain(tank.pixels, method=method, masks=14).saliency
+    np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
 
 
 @pytest.mark.parametrize("method", SAMPLING)

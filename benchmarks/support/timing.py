@@ -8,28 +8,27 @@ from pathlib import Path
 
 import joblib
 import numpy as np
-
-import masklight  # noqa: F401 - turns onnxruntime's telemetry off before its import
-
-# isort: split
 import onnxruntime as ort
 
 from masklight_client import Client
-from tests.helpers import serving
+from tests.processes import serving
 
 SETTLE_SECONDS = 0.05  # onnxruntime's own threads spin for a while after a run
 
 
-def medians(tasks, rounds, settle=SETTLE_SECONDS):
-    """Each task's median seconds. The tasks take turns, so that a slow spell of the machine falls on all of them."""
+def medians(tasks, rounds, settle=SETTLE_SECONDS, *, warm=False):
+    """Each task's median seconds. The tasks take turns, so that a slow spell of the machine falls on all of them.
+
+    Unless they are `warm`, a first round doesn't count.
+    """
     times = {name: [] for name in tasks}
-    for _ in range(1 + rounds):
+    for _ in range(rounds + (not warm)):
         for name, task in tasks.items():
             time.sleep(settle)
             started = time.perf_counter()
             task()
             times[name].append(time.perf_counter() - started)
-    return {name: float(np.median(seconds[1:])) for name, seconds in times.items()}
+    return {name: float(np.median(seconds[-rounds:])) for name, seconds in times.items()}
 
 
 def bare_forwards(path, tensor, batches=(1, 8, 16, 32)):
@@ -58,17 +57,17 @@ def bare_forwards(path, tensor, batches=(1, 8, 16, 32)):
 
 
 @contextlib.contextmanager
-def served(folder, *arguments):
+def served(folder, *arguments, **options):
     """A server process on loopback, and a client of it."""
     with (
         tempfile.TemporaryDirectory() as scratch,
-        serving(Path(scratch) / "log", "--models", folder, *arguments) as server,
+        serving(Path(scratch) / "log", "--models", folder, *arguments, **options) as server,
         Client(server.address) as client,
     ):
         yield server, client
 
 
-def peak_megabytes(process):
+def peak_megabytes(pid):
     """Linux only."""
-    status = Path(f"/proc/{process.pid}/status").read_text()
+    status = Path(f"/proc/{pid}/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024

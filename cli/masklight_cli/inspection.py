@@ -42,6 +42,8 @@ def print_model(model: Model) -> None:
     ]
     print_table(["key", "value", "from"], rows)
     click.echo(f"\nbatches: {classifier.reasons['batch']}")
+    if "precision" in classifier.reasons:
+        click.echo(f"precision: {classifier.reasons['precision']}")
 
     infos = method_infos(classifier)
     click.echo(f"methods: {', '.join(info.name for info in infos if not info.unavailable)}")

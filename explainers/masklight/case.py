@@ -1,7 +1,7 @@
 """One image before one model: all that a method or a metric may ask about it."""
 
 import time
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -111,12 +111,13 @@ class Case:
     def sampled(self, passes: Mapping[Any, Pass], keep: Callable[[Floats], Floats]) -> list[Floats]:
         """`forward`, for each pass apart. One that has an earlier pass's name begins with that one's masks."""
         earlier: list[list[Floats]] = [self.remembered(name, list) for name in passes]
-        skip = [sum(map(len, pieces)) for pieces in earlier]
-        fresh = self.forward(list(passes.values()), keep, skip)
-        ends = np.cumsum([len(masks) for masks, _ in passes.values()]) - np.cumsum(skip)
-        for pieces, rows in zip(earlier, np.split(fresh, ends[:-1]), strict=True):
-            pieces.append(rows)
-        return [np.concatenate(pieces) for pieces in earlier]
+        counts = [len(masks) for masks, _ in passes.values()]
+        skip = [min(count, sum(map(len, pieces))) for count, pieces in zip(counts, earlier, strict=True)]
+        if skip != counts:
+            fresh = self.forward(list(passes.values()), keep, skip)
+            for pieces, rows in zip(earlier, np.split(fresh, np.subtract(counts, skip).cumsum()[:-1]), strict=True):
+                pieces.append(rows)
+        return [np.concatenate(pieces)[:count] for count, pieces in zip(counts, earlier, strict=True)]
 
     def sampled_scores(self, masks: Masks, fill: Floats) -> Floats:
         """[masks, targets]"""
@@ -146,7 +147,11 @@ class Case:
         )
 
     def in_parallel(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        return list(self.job.map(self.classifier.network.device, work, items))
+        return list(self.job.map(self.classifier.network.device.workers, work, items))
+
+    def on_host(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """The CPU goes on with later items while the caller runs forwards for the earlier ones."""
+        return self.job.map(self.classifier.network.device.host_workers, work, items)
 
     @property
     def provenance(self) -> Provenance:

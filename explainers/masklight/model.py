@@ -17,6 +17,7 @@ from masklight.images.formats import Source
 from masklight.images.regions import read_regions, segmented
 from masklight.limits import Limits
 from masklight.methods import DEFAULT_METHOD
+from masklight.precision import at_asked_precision
 from masklight.results import Evaluation, Explanation, Prediction
 from masklight.runtime.blas import one_blas_thread
 from masklight.runtime.device import open_device
@@ -27,7 +28,7 @@ from masklight.targets import TargetSpec
 def load(path: str | os.PathLike[str], *, device: str = "auto", limits: Limits | None = None) -> "Model":
     """Load an `.onnx` file, with the `.toml` contract beside it if there is one."""
     with one_blas_thread():
-        return Model(load_classifier(Path(path), open_device(device)), limits or Limits())
+        return Model(at_asked_precision(load_classifier(Path(path), open_device(device))), limits or Limits())
 
 
 class Model:

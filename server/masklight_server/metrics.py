@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from masklight import __version__
-from masklight.runtime.device import Device, has_nvidia_driver
+from masklight.runtime.device import Device, nvidia_driver
 from masklight_server.admission import Admission
 from masklight_server.store import Store
 
@@ -21,7 +21,7 @@ class Metrics(Collector):
         self._admission = admission
         self._device = device
         # NVIDIA's container runtime reads this variable, and the CUDA image sets it.
-        self._gpu_meant = has_nvidia_driver() or os.environ.get("NVIDIA_VISIBLE_DEVICES", "void") not in ("", "void")
+        self._gpu_meant = bool(nvidia_driver()) or os.environ.get("NVIDIA_VISIBLE_DEVICES", "void") not in ("", "void")
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self.calls = Counter("masklight_calls", "Finished calls.", ["rpc", "model", "code"], registry=registry)

@@ -36,7 +36,7 @@ def settle_batching(
     try:
         if spec.fixed_batch == 1:
             batched_model = with_free_batch(model, spec.name, folder)
-            batched = replace(batched, session=singly.device.open_session(batched_model, folder), fixed_batch=None)
+            batched = replace(batched, sessions=singly.device.open_sessions(batched_model, folder), fixed_batch=None)
             reason = "any size: the batch-1 graph was opened up, and probe images score the same"
         scores = score_images(batched, spec, probes)
     except Exception:  # whatever a batch trips over, the graph still runs as it is

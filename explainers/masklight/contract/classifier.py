@@ -36,7 +36,7 @@ class Classifier:
     folder: Path
     files: tuple[Path, ...]  # all that it was read from, or would be if they existed
     probe_size: Size
-    reasons: dict[str, str]  # what was decided about `labels`, `output` and `batch`, and from what
+    reasons: dict[str, str]  # what was decided about `labels`, `output`, `batch` and `precision`, and from what
 
     @cached_property
     def precision(self) -> str:
@@ -65,10 +65,10 @@ def _load(path: Path, device: Device) -> Classifier:
     graphs.remove_zipmaps(model.graph)
     spec = resolve_input(model.graph, keys)
 
-    session = device.open_session(model, folder)
-    size, outputs = _first_run(session, spec)
+    sessions = device.open_sessions(model, folder)
+    size, outputs = _first_run(sessions.own, spec)
     output_name = choose_output(model.graph, keys, outputs, spec.fixed_batch or 1)
-    singly = Network(device, session, spec.name, output_name, spec.fixed_batch, one_at_a_time=True)
+    singly = Network(device, sessions, spec.name, output_name, spec.fixed_batch, one_at_a_time=True)
     probes = _probe_images(spec, size)
     expected = score_images(singly, spec, probes)
     output, output_reason = resolve_output(model.graph, output_name, keys, expected)

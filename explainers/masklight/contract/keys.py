@@ -42,6 +42,8 @@ class Keys(Schema):
     size: tuple[Count, Count] | None = None
     output_name: str | None = None
     extra_inputs: dict[str, bool | float | list[float] | list[list[float]]] = Field(default_factory=dict)
+    precision: Annotated[Literal["float32", "float16", "int8"] | None, AnyCase] = None
+    calibration: str | None = None
 
 
 def read_keys(path: Path) -> tuple[Keys, list[Path]]:

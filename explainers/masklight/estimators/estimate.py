@@ -1,10 +1,11 @@
 """A map, and how far another seed would move it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from masklight.arrays import Floats
+from masklight.arrays import Floats, Integers
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,24 @@ class Estimate:
             self.values * factor, self.variance * square, self.level_variance * square, self.squared_bias * square
         )
 
+    def painted(self, labels: Integers) -> "Estimate":
+        """From a value for each fragment to one for each pixel."""
+
+        def paint(figures: Floats | float) -> Any:
+            return figures.astype(np.float32).take(labels) if isinstance(figures, np.ndarray) else figures
+
+        return Estimate(paint(self.values), paint(self.variance), self.level_variance, paint(self.squared_bias))
+
+    @property
+    def noise(self) -> float:
+        """What another seed adds to the map's contrast. That ignores the level, as a correlation does."""
+        return max(0, float(np.mean(self.variance)) - self.level_variance)
+
     @property
     def stability(self) -> float:
         """The expected correlation with a rerun: the share of the map's contrast that isn't noise."""
         contrast = float(self.values.var())
-        noise = float(np.mean(self.variance)) - self.level_variance  # a correlation ignores the level
-        return float(np.clip(1 - noise / contrast, 0, 1)) if contrast else 0.0
+        return max(0.0, 1 - self.noise / contrast) if contrast else 0.0
 
     @property
     def standard_error(self) -> Floats:

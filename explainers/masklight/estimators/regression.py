@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from masklight.arrays import Array, Floats
+from masklight.estimators.estimate import Estimate
 
 ROWS_AT_ONCE = 512
 
@@ -13,48 +14,50 @@ ROWS_AT_ONCE = 512
 class Ridge:
     """With an intercept, for each column of `scores`, and in their precision.
 
-    A `relative` penalty is a share of the features' sum of squares, so more rows tend to the same coefficients.
+    A penalty is a matrix: a multiple of the identity gives the textbook's regression.
     """
 
-    def __init__(
-        self, features: Array, scores: Floats, penalty: float, *, weights: Floats | None = None, relative: bool = False
-    ) -> None:
+    def __init__(self, features: Array, scores: Floats, weights: Floats) -> None:
         self._features = features
-        weights = np.ones(len(scores)) if weights is None else weights
-        shares = weights / weights.sum()
+        shares = (weights / weights.sum()).astype(scores.dtype)
         self._roots = np.sqrt(weights).astype(scores.dtype)[:, None]
-        self._mean = np.einsum("n,nf->f", shares, features).astype(scores.dtype)
-        self._scores = self._roots * (scores - shares @ scores).astype(scores.dtype)
-        gram = np.zeros(2 * self._mean.shape, scores.dtype)
-        moments = np.zeros((len(gram), scores.shape[1]), scores.dtype)
+        self._mean = np.einsum("n,nf->f", shares, features)
+        self._scores = self._roots * (scores - shares @ scores)
+        self._gram = np.zeros(2 * self._mean.shape, scores.dtype)
+        self._moments = np.zeros((len(self._mean), scores.shape[1]), scores.dtype)
         for rows, centred in self._pieces():
-            gram += centred.T @ centred
-            moments += centred.T @ self._scores[rows]
-        self._penalty = penalty * (float(np.trace(gram)) or 1) if relative else penalty
-        gram.flat[:: len(gram) + 1] += self._penalty
-        self._factor = linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
-        self.coefficients: Floats = linalg.cho_solve(self._factor, moments, check_finite=False).T
+            self._gram += centred.T @ centred
+            self._moments += centred.T @ self._scores[rows]
+        self.sum_of_squares = float(np.trace(self._gram))
 
-    def errors(self, fixed: int = 0) -> list[tuple[Floats, Floats]]:
-        """Two covariances for each column: from seed to seed, and that of the penalty's pull towards zero.
+    def coefficients(self, penalty: Floats) -> Floats:
+        """[columns, features]"""
+        return self._solve(penalty, self._moments).T
 
-        The first is the HC2 sandwich, without the `fixed` first rows, which no seed changes. The second is what
-        Bayesian ridge regression adds to the first.
+    def estimates(self, penalty: Floats, areas: Floats) -> list[Estimate]:
+        """The coefficients for each column, with their errors. `areas` are the features' shares of the image.
+
+        The variance is the HC2 sandwich's. The bias is the penalty's pull towards zero, as Bayesian ridge regression
+        expects it.
         """
-        inverse = linalg.cho_solve(self._factor, np.eye(len(self._mean), dtype=self._mean.dtype), check_finite=False)
-        sampling = np.zeros((len(self.coefficients), *inverse.shape), inverse.dtype)
-        squares = np.zeros(len(self.coefficients), inverse.dtype)
+        inverse = self._solve(penalty, np.eye(len(self._mean), dtype=self._mean.dtype))
+        coefficients = self._moments.T @ inverse
+        variance = np.zeros(coefficients.shape)
+        level_variance, noise = np.zeros((2, len(coefficients)))
         for rows, centred in self._pieces():
             pulls = centred @ inverse
-            leverage = (pulls * centred).sum(axis=1, keepdims=True).clip(max=0.99)
-            residuals = (self._scores[rows] - centred @ self.coefficients.T) / np.sqrt(1 - leverage)
-            residuals[: max(0, fixed - rows.start)] = 0
-            squares += (residuals**2).sum(axis=0)
-            for covariance, residual in zip(sampling, residuals.T, strict=True):
-                changes = pulls * residual[:, None]
-                covariance += changes.T @ changes
-        shrinkage = inverse.T @ inverse * (self._penalty / len(self._scores))
-        return [(covariance, square * shrinkage) for covariance, square in zip(sampling, squares, strict=True)]
+            leverage = (pulls * centred).sum(axis=1).clip(max=0.99)
+            squares = (self._scores[rows].T - coefficients @ centred.T) ** 2 / (1 - leverage)
+            variance += squares @ pulls**2
+            level_variance += squares @ (pulls @ areas) ** 2
+            noise += squares.sum(axis=1) / len(self._scores)
+        squared_bias = np.outer(noise, (inverse @ penalty * inverse).sum(axis=1))
+        return list(map(Estimate, coefficients, variance, level_variance.tolist(), squared_bias))
+
+    def _solve(self, penalty: Floats, right: Floats) -> Floats:
+        factor = linalg.cho_factor((self._gram + penalty).T, overwrite_a=True, check_finite=False)
+        solution: Floats = linalg.cho_solve(factor, right, check_finite=False)
+        return solution
 
     def _pieces(self) -> Iterator[tuple[slice, Floats]]:
         for start in range(0, len(self._scores), ROWS_AT_ONCE):

@@ -1,6 +1,6 @@
-"""The default method: a regression of log-odds on masks, drawn in rounds that lean on the map so far.
+"""The default method: a regression of log-odds on masks of superpixels, drawn in rounds that lean on the map so far.
 
-Two kinds of mask ask the two halves of the question. Sufficiency masks keep little of the image, mostly what looks
+Two kinds of mask ask the two halves of the question. Sufficiency masks keep part of the image, mostly what looks
 important; necessity masks keep most of it, and hide mostly what looks important.
 """
 
@@ -13,39 +13,42 @@ import numpy as np
 from pydantic import Field
 from scipy.special import expit
 
-from masklight.arrays import Floats, Size
+from masklight.arrays import Floats
 from masklight.case import Case
+from masklight.estimators.effects import FragmentEffects
 from masklight.estimators.estimate import Estimate
-from masklight.estimators.smooth import SmoothEffects
 from masklight.fills import Fill
-from masklight.masks.fields import field_masks
+from masklight.images.superpixels import most_fragments, quick_superpixels
+from masklight.masks.leaning import leaning_masks
 from masklight.methods.base import Maps, MaskingOptions
 from masklight.schema import Count
 
-FIRST_ROUND, SMALLEST_ROUND, LARGEST_ROUND = 72, 48, 960
-SIGMAS = (0.7, 1.2, 2.0)  # cells
-LEAN = 0.8  # how far the map moves a field, both in standard deviations
-NECESSITY_WEIGHT = 0.4
+FIRST_ROUND, SMALLEST_ROUND = 48, 36
+GROWTH = 5  # later rounds add this part of the masks so far
+LEAN = 1.5  # how far the map moves a fragment's noise, both in standard deviations
+NECESSITY_WEIGHT = 0.3
+CERTAIN = 8  # beyond these log-odds the decision hardly changes, so they are compressed
+FIRST_WEIGHT = 0.3  # of the first mask, where the last has 1: later masks come closer to the question
+FEEDBACK, BIAS_FEEDBACK = 4.2, 2  # how much larger than the regression's own the errors of reruns were found to be
 
 
 class AutoOptions(MaskingOptions):
     masks: Count = 216
     fill: Fill = "blur"
     necessity_fill: Fill = "zero"
-    grid: Annotated[int, Field(ge=1, le=48)] = 20
+    fragments: Annotated[int, Field(ge=1, le=1000)] = 100
 
     def resolved(self, case: Case) -> Self:
-        case.limits.check_codes(self.masks, self.grid**2, "grid")
+        fragments = min(self.fragments, most_fragments(case.size))
+        case.limits.check_codes(self.masks, fragments, "fragments")
         one_fill = "fill" in self.model_fields_set and "necessity_fill" not in self.model_fields_set
-        return self.model_copy(update={"necessity_fill": self.fill}) if one_fill else self
-
-    def cells(self, size: Size) -> Size:
-        return min(self.grid, size[0]), min(self.grid, size[1])
+        necessity_fill = self.fill if one_fill else self.necessity_fill
+        return self.model_copy(update={"fragments": fragments, "necessity_fill": necessity_fill})
 
 
 @dataclass(frozen=True)
 class Sample:
-    features: Floats
+    kept: Floats  # [masks, fragments]
     log_odds: Floats  # [masks, targets]
 
 
@@ -53,12 +56,14 @@ Round = tuple[Sample, Sample]  # sufficiency, necessity
 
 
 def auto(case: Case, options: AutoOptions) -> Maps:
-    smooth = SmoothEffects(options.cells(case.size), case.size)
+    fitter = case.remembered("fitter", lambda: FragmentEffects(quick_superpixels(case.chip.picture, options.fragments)))
     rounds: list[Round] = []
     for count in _round_sizes(options.masks):
-        draw = functools.partial(_sample_round, case, options, smooth, rounds, count)
+        draw = functools.partial(_sample_round, case, options, fitter, rounds, count)
         rounds.append(case.remembered(("round", len(rounds), count), draw))
-    maps = [smooth.upsampled(effects) for effects in _effects(case, smooth, rounds, errors=True)]
+    maps = [
+        _with_feedback(effects.painted(fitter.fragments.labels)) for effects in _effects(fitter, rounds, errors=True)
+    ]
     log_odds = np.concatenate([sample.log_odds for samples in rounds for sample in samples])
     return Maps(maps, expit(log_odds))
 
@@ -69,37 +74,44 @@ def _round_sizes(masks: int) -> Iterator[int]:
     while done < masks:
         yield min(size, masks - done)
         done += size
-        size = min(LARGEST_ROUND, SMALLEST_ROUND * max(1, done // (4 * SMALLEST_ROUND)))
+        size = max(SMALLEST_ROUND, done // GROWTH)
 
 
-def _sample_round(case: Case, options: AutoOptions, smooth: SmoothEffects, earlier: list[Round], count: int) -> Round:
-    lean = np.zeros(smooth.cells)
+def _sample_round(case: Case, options: AutoOptions, fitter: FragmentEffects, earlier: list[Round], count: int) -> Round:
+    labels, lean = fitter.fragments.labels, np.zeros(fitter.count)
     if earlier:
-        lean = LEAN * np.max(
-            [each.values / (each.values.std() or 1) for each in _effects(case, smooth, earlier)], axis=0
-        )
-    first, second = np.random.default_rng([options.seed, 0, len(earlier)]).spawn(2)
-    third = (count + 1) // 3
-    sufficiency = field_masks(first, count - third, case.size, lean, SIGMAS, (0.1, 0.6) if earlier else (0.5, 0.5))
-    necessity = field_masks(second, third, case.size, -lean, SIGMAS[:2], (0.6, 0.95))
+        lean = LEAN * np.max([each.values / (each.values.std() or 1) for each in _effects(fitter, earlier)], axis=0)
+    first, second = (np.random.default_rng([options.seed, 0, len(earlier), kind]) for kind in range(2))
+    quarter = (count + 2) // 4
+    sufficiency = leaning_masks(first, count - quarter, labels, lean, (0.2, 0.8) if earlier else (0.5, 0.5))
+    necessity = leaning_masks(second, quarter, labels, -lean, (0.6, 0.95))
     passes = {
         ("sufficiency", len(earlier)): (sufficiency, case.fill(options.fill, options)),
         ("necessity", len(earlier)): (necessity, case.fill(options.necessity_fill, options)),
     }
     kept, hidden = case.sampled(passes, case.target_log_odds)
-    return Sample(smooth.features(sufficiency.cells), kept), Sample(smooth.features(necessity.cells), hidden)
+    return Sample(sufficiency.kept, kept), Sample(necessity.kept, hidden)
 
 
-def _effects(case: Case, smooth: SmoothEffects, rounds: list[Round], *, errors: bool = False) -> list[Estimate]:
-    """For each target, what keeping each cell adds to its log-odds."""
+def _effects(fitter: FragmentEffects, rounds: list[Round], *, errors: bool = False) -> list[Estimate]:
+    """For each target, what keeping each fragment adds to its log-odds."""
 
     def fit(samples: tuple[Sample, ...]) -> list[Estimate]:
-        features = np.concatenate([sample.features for sample in samples])
-        return smooth.fit(features, np.concatenate([sample.log_odds for sample in samples]), errors=errors)
+        kept = np.concatenate([sample.kept for sample in samples])
+        scores = CERTAIN * np.arcsinh(np.concatenate([sample.log_odds for sample in samples]) / CERTAIN)
+        return fitter.fit(kept, scores, np.linspace(FIRST_WEIGHT, 1, len(kept)), errors=errors)
 
-    sufficiency, necessity = case.in_parallel(fit, zip(*rounds, strict=True))
     # A harsher fill has larger effects, so the weight is relative, within bounds that keep either from vanishing.
     return [
-        kept + hidden * float(np.clip(NECESSITY_WEIGHT * kept.values.std() / (hidden.values.std() or 1), 0.1, 1))
-        for kept, hidden in zip(sufficiency, necessity, strict=True)
+        kept + hidden * min(1, max(0.1, NECESSITY_WEIGHT * float(kept.values.std() / (hidden.values.std() or 1))))
+        for kept, hidden in zip(*map(fit, zip(*rounds, strict=True)), strict=True)
     ]
+
+
+def _with_feedback(estimate: Estimate) -> Estimate:
+    """The regression takes its masks as given, but its errors also steer them. Noise can't exceed the whole map."""
+    bound = 1 / (1 + FEEDBACK * estimate.noise / (float(estimate.values.var()) or 1))
+    noise, bias = FEEDBACK * bound, BIAS_FEEDBACK * bound
+    return Estimate(
+        estimate.values, noise * estimate.variance, noise * estimate.level_variance, bias * estimate.squared_bias
+    )

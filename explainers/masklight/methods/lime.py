@@ -6,12 +6,12 @@ import numpy as np
 from pydantic import Field
 
 from masklight.case import Case
-from masklight.estimators.estimate import Estimate
 from masklight.estimators.regression import Ridge
+from masklight.images.superpixels import most_fragments
 from masklight.masks.fragments import FragmentMasks
 from masklight.masks.separable import random_bits
 from masklight.methods.base import Maps
-from masklight.methods.superpixels import SuperpixelOptions, most_fragments
+from masklight.methods.superpixels import SuperpixelOptions
 from masklight.schema import Count
 
 
@@ -22,23 +22,19 @@ class LimeOptions(SuperpixelOptions):
     ridge: Annotated[float, Field(ge=1e-6)] = 1
 
     def resolved(self, case: Case) -> Self:
-        fragments = min(self.fragments, most_fragments(case))
+        fragments = min(self.fragments, most_fragments(case.size))
         case.limits.check_codes(self.masks, fragments, "fragments")
         return super().resolved(case).model_copy(update={"fragments": fragments})
 
 
 def lime(case: Case, options: LimeOptions) -> Maps:
-    labels = options.segment(case, options.fragments)
-    kept = random_bits(options.rng(), options.masks, int(labels.max()) + 1, options.keep_probability)
+    fragments = options.segment(case, options.fragments)
+    count = len(fragments.areas)
+    kept = random_bits(options.rng(), options.masks, count, options.keep_probability)
     kept[0] = True  # the image itself anchors the fit
-    scores = case.sampled_scores(FragmentMasks(kept, labels), case.fill(options.fill, options))
+    scores = case.sampled_scores(FragmentMasks(kept, fragments.labels), case.fill(options.fill, options))
 
     cosine_distance = 1 - np.sqrt(kept.mean(axis=1))  # from the mask that keeps everything
     closeness = np.exp(-0.5 * (cosine_distance / options.kernel_width) ** 2)
-    fit = Ridge(kept, scores, options.ridge, weights=closeness)
-    areas = np.bincount(labels.ravel()) / labels.size
-    maps = [
-        Estimate(effects[labels], spread.diagonal()[labels], float(areas @ spread @ areas), pull.diagonal()[labels])
-        for effects, (spread, pull) in zip(fit.coefficients, fit.errors(fixed=1), strict=True)
-    ]
-    return Maps(maps, scores)
+    effects = Ridge(kept, scores, closeness).estimates(options.ridge * np.eye(count), fragments.areas)
+    return Maps([each.painted(fragments.labels) for each in effects], scores)

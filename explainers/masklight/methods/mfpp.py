@@ -1,17 +1,23 @@
 """MFPP (Yang et al., 2020): RISE on a pyramid of superpixels."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
 
+from masklight.arrays import Floats
 from masklight.case import Case
 from masklight.estimators.estimate import Estimate
+from masklight.images.superpixels import most_fragments
 from masklight.masks.fragments import FragmentMasks, ShiftedFragmentMasks, enlarged
 from masklight.masks.separable import random_bits
 from masklight.methods.base import AveragingOptions, Maps
-from masklight.methods.superpixels import SuperpixelOptions, most_fragments
+from masklight.methods.superpixels import SuperpixelOptions
 from masklight.schema import Count, OneOrMany
+
+Level = FragmentMasks | ShiftedFragmentMasks
 
 
 class MfppOptions(SuperpixelOptions, AveragingOptions):
@@ -20,7 +26,7 @@ class MfppOptions(SuperpixelOptions, AveragingOptions):
     upscaling_offset: Annotated[float, Field(ge=0, le=4)] = 0
 
     def resolved(self, case: Case) -> Self:
-        levels = tuple(dict.fromkeys(min(level, most_fragments(case)) for level in self.levels))
+        levels = tuple(dict.fromkeys(min(level, most_fragments(case.size)) for level in self.levels))
         levels = levels[: max(1, self.masks // 2)]  # a level with one mask says nothing
         case.limits.check_codes(self.masks, sum(levels) // len(levels), "levels")
         return super().resolved(case).model_copy(update={"levels": levels})
@@ -30,26 +36,32 @@ class FastMfppOptions(MfppOptions):
     masks: Count = 4000
 
 
-def draw_pyramid(case: Case, options: MfppOptions) -> list[FragmentMasks | ShiftedFragmentMasks]:
-    segmentations = case.in_parallel(lambda fragments: options.segment(case, fragments), options.levels)
-    levels = len(segmentations)
-    pyramid: list[FragmentMasks | ShiftedFragmentMasks] = []
-    for level, (labels, rng) in enumerate(zip(segmentations, options.rng().spawn(levels), strict=True)):
+def draw_pyramid(case: Case, options: MfppOptions) -> Iterator[Level]:
+    segmentations = case.on_host(lambda fragments: options.segment(case, fragments), options.levels)
+    levels = len(options.levels)
+    for level, (fragments, rng) in enumerate(zip(segmentations, options.rng().spawn(levels), strict=True)):
         share = len(range(level, options.masks, levels))
-        masks = FragmentMasks(random_bits(rng, share, int(labels.max()) + 1, options.keep_probability), labels)
+        masks = FragmentMasks(random_bits(rng, share, len(fragments.areas), options.keep_probability), fragments.labels)
         (crop_rng,) = rng.spawn(1)  # apart, so that a longer run begins with a shorter one's masks
-        pyramid.append(enlarged(masks, options.upscaling_offset, crop_rng) if options.upscaling_offset else masks)
-    return pyramid
+        yield enlarged(masks, options.upscaling_offset, crop_rng) if options.upscaling_offset else masks
 
 
 def mfpp(case: Case, options: MfppOptions) -> Maps:
-    pyramid = draw_pyramid(case, options)
     fill = case.fill(options.fill, options)
-    scores = case.sampled({level: (masks, fill) for level, masks in enumerate(pyramid)}, case.target_scores)
-
-    maps = [Estimate(np.zeros(case.size))] * len(case.targets)
-    for masks, level in zip(pyramid, scores, strict=True):
+    maps, scores = [Estimate(np.zeros(case.size, np.float32))] * len(case.targets), []
+    for level, masks in enumerate(draw_pyramid(case, options)):
+        scores += case.sampled({level: (masks, fill)}, case.target_scores)
         # Finer fragments lower the score more, so each level is centred on its own mean.
         for target, score in enumerate(case.scores):
-            maps[target] += options.average(masks, level[:, target], score) * (len(masks) / options.masks)
+            maps[target] += _share_of_map(options, masks, scores[-1][:, target], score)
+    # Each level has allowed for a missed mask, where the whole run should allow for one.
+    maps = [replace(each, squared_bias=each.squared_bias / len(scores)) for each in maps]
     return Maps(maps, np.concatenate(scores))
+
+
+def _share_of_map(options: MfppOptions, masks: Level, scores: Floats, unmasked: float) -> Estimate:
+    share = len(masks) / options.masks
+    if isinstance(masks, ShiftedFragmentMasks):
+        return options.average(masks, scores, unmasked) * share
+    one_pixel_each = FragmentMasks(masks.kept, np.arange(masks.kept.shape[1]))
+    return (options.average(one_pixel_each, scores, unmasked) * share).painted(masks.labels)

@@ -1,4 +1,4 @@
-"""The CPU or GPU that runs the graphs, with its workers and the batch shapes that suit it."""
+"""The CPU or the GPUs that run the graphs, with their workers and the batch shapes that suit them."""
 
 import contextlib
 import ctypes
@@ -7,6 +7,7 @@ import io
 import logging
 import math
 import sys
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
@@ -18,7 +19,7 @@ import onnxruntime as ort
 from masklight.arrays import Array
 from masklight.contract.graph import dims_of, fed_inputs
 from masklight.errors import DeviceError
-from masklight.runtime.workers import Workers
+from masklight.runtime.workers import Workers, own_card
 
 log = logging.getLogger(__name__)
 
@@ -29,12 +30,29 @@ CUDA = "CUDAExecutionProvider"
 CUDA_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
 
 
-class Device:
-    def __init__(self, name: str, workers: int) -> None:
-        self.name = name
-        self.workers = Workers(workers)
+@dataclass(frozen=True)
+class Sessions:
+    """One graph, on each card."""
 
-    def open_session(self, model: onnx.ModelProto, weights_folder: Path | None = None) -> ort.InferenceSession:
+    all: tuple[ort.InferenceSession, ...]
+
+    @property
+    def own(self) -> ort.InferenceSession:
+        return self.all[own_card()]
+
+
+class Device:
+    def __init__(self, name: str, workers: int, cards: int = 1) -> None:
+        self.name = name
+        self.cards = cards
+        self.workers = Workers(workers, cards)
+
+    @property
+    def host_workers(self) -> Workers:
+        """For work that only the CPU can do."""
+        return self.workers if self.name == "cpu" else open_device("cpu").workers
+
+    def open_sessions(self, model: onnx.ModelProto, weights_folder: Path | None = None) -> Sessions:
         options = ort.SessionOptions()
         options.intra_op_num_threads = 1  # workers run whole batches side by side; pools would spin against each other
         # A memory plan saves a few percent, but one is kept for every input shape ever seen.
@@ -44,8 +62,12 @@ class Device:
             options.add_session_config_entry(
                 "session.model_external_initializers_file_folder_path", str(weights_folder)
             )
-        providers = [(CUDA, CUDA_OPTIONS)] if self.name == "cuda" else ["CPUExecutionProvider"]
-        session = ort.InferenceSession(model.SerializeToString(), options, providers=providers, enable_fallback=0)
+        serialised = model.SerializeToString()
+        return Sessions(tuple(self._open_session(serialised, options, card) for card in range(self.cards)))
+
+    def _open_session(self, model: bytes, options: ort.SessionOptions, card: int) -> ort.InferenceSession:
+        provider = (CUDA, CUDA_OPTIONS | {"device_id": str(card)}) if self.name == "cuda" else "CPUExecutionProvider"
+        session = ort.InferenceSession(model, options, providers=[provider], enable_fallback=0)
         if self.name == "cuda" and session.get_providers()[0] != CUDA:
             raise DeviceError("onnxruntime couldn't start CUDA; install NVIDIA's libraries with the extra [cuda]")
         return session
@@ -53,17 +75,23 @@ class Device:
     def check(self) -> None:
         """Prove with a convolution that the device runs. After some faults, CUDA fails every call of the process."""
         try:
-            self._probe.run(None, {"x": np.ones((1, 1, 2, 2), np.float32)})
+            for probe in self._probes.all:
+                probe.run(None, {"x": np.ones((1, 1, 2, 2), np.float32)})
         except Exception as failure:
             raise DeviceError(f"{self.name.upper()} doesn't run here: {failure}") from failure
 
     @functools.cached_property
-    def _probe(self) -> ort.InferenceSession:
+    def _probes(self) -> Sessions:
         graph = f"{GRAPH_HEADER} probe (float[1,1,2,2] x) => (float[1,1,1,1] y) {{ y = Conv(x, x) }}"
-        return self.open_session(onnx.parser.parse_model(graph))
+        return self.open_sessions(onnx.parser.parse_model(graph))
+
+    @property
+    def own_memory(self) -> tuple[str, int]:
+        """This thread's card, as onnxruntime names it."""
+        return self.name, own_card() if self.name == "cuda" else 0
 
     def upload(self, array: Array) -> ort.OrtValue:
-        return ort.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(array), self.name, 0)
+        return ort.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(array), *self.own_memory)
 
     def batch_size(self, values_per_image: int) -> int:
         if self.name == "cuda":
@@ -75,7 +103,7 @@ class Device:
         """Smaller batches for a short run, so that no core waits long for the last, unless others keep it busy."""
         if self.name == "cuda" or self.workers.waiting:
             return batch_size
-        return min(batch_size, -(-images // (3 * self.workers.count)) or 1)
+        return min(batch_size, -(-images // (2 * self.workers.count)) or 1)
 
     def padded_size(self, images: int, batch_size: int) -> int:
         """cuDNN plans anew for each shape, so CUDA sees three batch sizes only."""
@@ -103,20 +131,22 @@ def open_device(choice: str) -> Device:
     return device
 
 
-def has_nvidia_driver() -> bool:
+def nvidia_driver() -> ctypes.CDLL | None:
     try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
-        return False
-    return True
+        return None
 
 
 def _open_cuda() -> Device:
-    if not has_nvidia_driver():
+    driver, cards = nvidia_driver(), ctypes.c_int()
+    if not driver:
         raise DeviceError("CUDA doesn't run here: there is no NVIDIA driver")
+    if (code := driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(cards))) or not cards.value:
+        raise DeviceError(f"CUDA doesn't run here: the NVIDIA driver finds no GPU (its result code is {code})")
     with contextlib.redirect_stdout(io.StringIO()):
         ort.preload_dlls()
-    device = Device("cuda", workers=2)  # one prepares a batch while the other's runs
+    device = Device("cuda", 2 * cards.value, cards.value)  # one worker prepares a batch while the other's runs
     device.check()  # onnxruntime lists CUDA even where it can't run
     return device
 

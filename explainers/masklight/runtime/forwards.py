@@ -51,7 +51,7 @@ def forward_masked(
 
     job.plan(images)
     results, started = [], time.perf_counter()
-    for result, forwards in job.map(device, forward, batches()):
+    for result, forwards in job.map(device.workers, forward, batches()):
         results.append(result)
         job.advance(len(result), forwards)
     job.forward_seconds += time.perf_counter() - started

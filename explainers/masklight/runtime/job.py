@@ -8,8 +8,7 @@ from concurrent.futures import Future
 from typing import TypeVar
 
 from masklight.errors import Cancelled
-from masklight.runtime.device import Device
-from masklight.runtime.workers import Account
+from masklight.runtime.workers import Account, Workers
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -54,7 +53,7 @@ class Job:
         if self._progress:
             self._progress(self.done, self.planned)
 
-    def map(self, device: Device, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def map(self, workers: Workers, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Yield `work(item)` in order. Only a few items are queued at once, so jobs take turns on the workers."""
 
         def work_unless_stopped(item: Item) -> Result:
@@ -64,8 +63,8 @@ class Job:
         queued: deque[Future[Result]] = deque()
         try:
             for item in items:
-                queued.append(device.workers.submit(functools.partial(work_unless_stopped, item), self.account))
-                if len(queued) >= 2 * device.workers.count:
+                queued.append(workers.submit(functools.partial(work_unless_stopped, item), self.account))
+                if len(queued) >= 2 * workers.count:
                     yield queued.popleft().result()
             while queued:
                 yield queued.popleft().result()

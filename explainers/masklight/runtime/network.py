@@ -8,13 +8,13 @@ import onnxruntime as ort
 
 from masklight.arrays import Array, Integers
 from masklight.errors import ModelError
-from masklight.runtime.device import Device
+from masklight.runtime.device import Device, Sessions
 
 
 @dataclass(frozen=True)
 class Network:
     device: Device
-    session: ort.InferenceSession
+    sessions: Sessions
     input_name: str
     output_name: str
     fixed_batch: int | None = None
@@ -29,14 +29,15 @@ class Network:
             yield (real if size == len(real) else np.resize(real, size)), len(real)
 
     def run(self, batch: ort.OrtValue | Array) -> Array:
-        binding = self.session.io_binding()
+        session = self.sessions.own
+        binding = session.io_binding()
         try:
             if isinstance(batch, np.ndarray):
                 binding.bind_cpu_input(self.input_name, np.ascontiguousarray(batch))
             else:
                 binding.bind_ortvalue_input(self.input_name, batch)
             binding.bind_output(self.output_name)
-            self.session.run_with_iobinding(binding)
+            session.run_with_iobinding(binding)
         except Exception as failure:  # onnxruntime's errors share no narrower base
             raise ModelError(f"the model failed on this input: {runtime_reason(failure)}") from failure
         output: Array = binding.copy_outputs_to_cpu()[0]

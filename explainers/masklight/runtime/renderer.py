@@ -9,36 +9,38 @@ import onnxruntime as ort
 from masklight.arrays import Floats, Integers
 from masklight.contract.inputs import InputSpec
 from masklight.masks.base import Masks
-from masklight.runtime.device import GRAPH_HEADER, Device
+from masklight.runtime.device import GRAPH_HEADER, Device, Sessions
+from masklight.runtime.workers import own_card
 
 
 class Renderer:
-    """Blends `fill + mask · (image − fill)`. All but the codes is uploaded once."""
+    """Blends `fill + mask · (image − fill)`. All but the codes is uploaded once to each card."""
 
     def __init__(self, device: Device, spec: InputSpec, masks: Masks, image: Floats, fill: Floats) -> None:
         self._device = device
         self._masks = masks
         self._spec = spec
         self._size = (image.shape[1], image.shape[2])
-        self._session = _open(device, type(masks), spec.channels_last, spec.dtype)
+        self._sessions = _open(device, type(masks), spec.channels_last, spec.dtype)
         constants = {"fill": fill, "difference": image - fill, **masks.constants()}
-        self._constants = {name: device.upload(array) for name, array in constants.items()}
+        self._constants = functools.cache(lambda card: {name: device.upload(each) for name, each in constants.items()})
 
     def render(self, rows: Integers) -> ort.OrtValue:
-        binding = self._session.io_binding()
-        for name, value in self._constants.items():
+        session, constants = self._sessions.own, self._constants(own_card())
+        binding = session.io_binding()
+        for name, value in constants.items():
             binding.bind_ortvalue_input(name, value)
         for name, array in self._masks.codes(rows).items():
             binding.bind_cpu_input(name, np.ascontiguousarray(array))
         binding.bind_cpu_input("shape", np.array(self._spec.batch_shape(len(rows), self._size), np.int64))
-        binding.bind_output("batch", self._device.name)
+        binding.bind_output("batch", *self._device.own_memory)
         # A run returns once the device has finished it, so the model's session may read the result at once.
-        self._session.run_with_iobinding(binding)
+        session.run_with_iobinding(binding)
         return binding.get_outputs()[0]
 
 
 @functools.cache
-def _open(device: Device, family: type[Masks], channels_last: bool, dtype: np.dtype) -> ort.InferenceSession:
+def _open(device: Device, family: type[Masks], channels_last: bool, dtype: np.dtype) -> Sessions:
     element = onnx.helper.np_dtype_to_tensor_dtype(dtype)
     text = f"""{GRAPH_HEADER}
     render (float[C,H,W] fill, float[C,H,W] difference, int64[R] shape, {family.inputs})
@@ -54,4 +56,4 @@ def _open(device: Device, family: type[Masks], channels_last: bool, dtype: np.dt
         shaped = Reshape(rounded, shape)
         batch = Cast<to = {element}>(shaped)
     }}"""
-    return device.open_session(onnx.parser.parse_model(text))
+    return device.open_sessions(onnx.parser.parse_model(text))

@@ -15,6 +15,18 @@ Result = TypeVar("Result")
 LONGEST_HANDICAP = 0.5  # seconds
 
 
+class _Seat(threading.local):
+    card = 0
+
+
+_seat = _Seat()
+
+
+def own_card() -> int:
+    """The GPU that this thread works on: a worker's own, and the first for any other thread."""
+    return _seat.card
+
+
 @dataclass
 class Account:
     """The workers' time that one call has used."""
@@ -28,15 +40,17 @@ class Workers:
     So a small call overtakes large ones, large ones take turns, and the cap on the handicap lets none starve.
     """
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, cards: int = 1) -> None:
         self.count = count
+        self._cards = cards
         self.busy_seconds = 0.0
         self._start()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._start)  # threads don't survive a fork
 
     def _start(self) -> None:
-        self._threads = ThreadPoolExecutor(self.count, thread_name_prefix="masklight-worker")
+        cards = itertools.cycle(range(self._cards))
+        self._threads = ThreadPoolExecutor(self.count, "masklight-worker", lambda: setattr(_seat, "card", next(cards)))
         self._waiting: list[tuple[float, int, Callable[[], Any], Future[Any], Account]] = []
         self._arrivals = itertools.count()
         self._lock = threading.Lock()

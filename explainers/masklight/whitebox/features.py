@@ -29,7 +29,7 @@ class Features:
 
         copies = halves.head.fixed_batch or 1
         image = halves.input.arrange(np.repeat(case.chip.tensor[None], copies, axis=0))
-        (results,) = case.in_parallel(lambda batch: halves.trunk.run(None, {halves.input.name: batch}), [image])
+        (results,) = case.in_parallel(lambda batch: halves.trunk.own.run(None, {halves.input.name: batch}), [image])
         case.job.advance(0, copies)
         self.activations: Floats = results[0][0]
         self._pooled: Floats = results[1 if cut.pool else 0][0]

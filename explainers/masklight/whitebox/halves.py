@@ -6,11 +6,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import onnx
-import onnxruntime as ort
 from onnx import TensorProto, helper, numpy_helper
 
 from masklight.contract.classifier import Classifier
 from masklight.contract.inputs import InputSpec
+from masklight.runtime.device import Sessions
 from masklight.runtime.network import Network
 from masklight.whitebox.layers import Cut
 
@@ -21,7 +21,7 @@ WINNERS = "masklight_pool_winners"
 class Halves:
     cut: Cut
     input: InputSpec
-    trunk: ort.InferenceSession  # gives the layer, then the head's input and a max pool's indices, if there are such
+    trunk: Sessions  # gives the layer, then the head's input and a max pool's indices, if there are such
     head: Network
     whole: Network  # from the image to the logits
 
@@ -46,8 +46,8 @@ def _split(classifier: Classifier, cut: Cut) -> Halves:
     spec, network = classifier.input, classifier.network
     spec = replace(spec, dtype=np.dtype(np.float32)) if spec.dtype == np.float16 else spec
 
-    def session(source: str, element: int, results: Sequence[str]) -> ort.InferenceSession:
-        return network.device.open_session(_extract(model, source, element, results), classifier.folder)
+    def sessions(source: str, element: int, results: Sequence[str]) -> Sessions:
+        return network.device.open_sessions(_extract(model, source, element, results), classifier.folder)
 
     results = list(dict.fromkeys([cut.layer, cut.head_input]))
     if cut.pool == "max":
@@ -58,15 +58,15 @@ def _split(classifier: Classifier, cut: Cut) -> Halves:
             if opset.domain == "" and opset.version == 7:
                 opset.version = 8  # which adds the indices and changes nothing else
     image_element = helper.np_dtype_to_tensor_dtype(spec.dtype)
-    trunk = session(spec.name, image_element, results)
+    trunk = sessions(spec.name, image_element, results)
     if cut.pool == "max":
         del pool.output[1:]
 
-    feature_element = TensorProto.DOUBLE if trunk.get_outputs()[0].type == "tensor(double)" else TensorProto.FLOAT
-    head_session = session(cut.head_input, feature_element, [cut.logits])
-    head = replace(network, session=head_session, input_name=cut.head_input, output_name=cut.logits)
+    feature_element = TensorProto.DOUBLE if trunk.own.get_outputs()[0].type == "tensor(double)" else TensorProto.FLOAT
+    head_sessions = sessions(cut.head_input, feature_element, [cut.logits])
+    head = replace(network, sessions=head_sessions, input_name=cut.head_input, output_name=cut.logits)
     if widened or cut.logits != network.output_name:
-        network = replace(network, session=session(spec.name, image_element, [cut.logits]), output_name=cut.logits)
+        network = replace(network, sessions=sessions(spec.name, image_element, [cut.logits]), output_name=cut.logits)
     return Halves(cut, spec, trunk, head, network)
 
 

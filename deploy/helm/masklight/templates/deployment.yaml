@@ -73,11 +73,13 @@ spec:
               sleep: {seconds: 5}  # until the Service has dropped this pod
           volumeMounts:
             - {name: models, mountPath: {{ $root }}/models, readOnly: true}
+            - {name: scratch, mountPath: /tmp}  # where a model is made int8
             {{- range $name, $_ := $secrets }}
             - {name: {{ $name }}, mountPath: {{ $root }}/{{ $name }}, readOnly: true}
             {{- end }}
       volumes:
         - {{ include "masklight.modelVolume" . }}
+        - {name: scratch, emptyDir: {}}
         {{- range $name, $secret := $secrets }}
         - {name: {{ $name }}, secret: {secretName: {{ $secret | quote }}, defaultMode: 0440}}
         {{- end }}
