@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint stubs
+.PHONY: demo test lint stubs peers
 
 demo: .venv/installed
 	$(BIN)/masklight demo
@@ -18,6 +18,19 @@ lint: .venv/installed
 
 stubs:
 	scripts/generate-stubs
+
+peers: .venv/installed .venv-peers/installed benchmarks/out/resnet18.onnx
+	.venv-peers/bin/python -m benchmarks.peers $(OPTIONS)
+
+benchmarks/out/resnet18.onnx:
+	$(PYTHON) -m venv .venv-torch
+	.venv-torch/bin/pip install --quiet --editable . --requirement benchmarks/crosschecks/requirements.txt
+	.venv-torch/bin/python -m benchmarks.crosschecks.export
+
+.venv-peers/installed: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --requirement benchmarks/peers/requirements.txt ./client
+	touch $@
 
 .venv/installed: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv

@@ -1,12 +1,12 @@
 """Do the error bars hold? Each method runs under many seeds, beside one long run. Then the time budgets."""
 
+import functools
 import itertools
 import time
 
 import click
 import numpy as np
 
-import masklight
 from benchmarks.support import data
 from benchmarks.support.tables import show
 from benchmarks.support.timing import served
@@ -17,17 +17,13 @@ LONG_RUN = 20  # times as many masks
 Z = 1.96
 
 
-def measure(model, chip, method, seeds):
-    seen = model.open_case(chip, (), {})[0].chip.placement.seen
-    options = {"window": seen, "method": method, "standard_error": True}
-    runs = [model.explain(chip, masks=MASKS[method], seed=seed, **options) for seed in range(seeds)]
-    long_run = model.explain(chip, masks=LONG_RUN * MASKS[method], seed=seeds, **options).saliency
-    seed_mean = np.mean([run.saliency for run in runs], axis=0)
+def measure(client, model, chip, method, seeds):
+    seen = client.explain(model, chip, masks=2).seen
+    explain = functools.partial(client.explain, model, chip, window=seen, method=method, standard_error=True)
+    runs = [explain(masks=MASKS[method], seed=seed) for seed in range(seeds)]
+    long_run = explain(masks=LONG_RUN * MASKS[method], seed=seeds).saliency
     return [
-        *(
-            np.mean([abs(run.saliency - truth) <= Z * run.standard_error for run in runs])
-            for truth in (long_run, seed_mean)
-        ),
+        np.mean([abs(run.saliency - long_run) <= Z * run.standard_error for run in runs]),
         np.mean([run.stability for run in runs]),
         np.mean([correlation(one.saliency, other.saliency) for one, other in itertools.combinations(runs, 2)]),
     ]
@@ -46,14 +42,14 @@ def main():
 @click.option("--seeds", default=30)
 def intervals(model, images, methods, chips, seeds):
     """How often the 95% intervals cover the long-run map, and how well stability foretells a rerun."""
-    model = masklight.load(model)
-    rows = []
-    for method in methods:
-        figures = np.array([measure(model, chip, method, seeds) for chip in data.stratified(images, chips)])
-        worst = np.abs(figures[:, 2] - figures[:, 3]).max()
-        rows.append([method, MASKS[method], *(f"{value:.3f}" for value in (*figures.mean(axis=0), worst))])
-    headers = ["cover the long run", "cover the seeds' mean", "stability", "rerun correlation", "worst chip's gap"]
-    show(f"{model.name}, {chips} chips, {seeds} seeds", ["method", "masks", *headers], rows)
+    sample, rows = data.stratified(images, chips), []
+    with served(model.parent) as (_, client):
+        for method in methods:
+            figures = np.array([measure(client, model.stem, chip, method, seeds) for chip in sample])
+            worst = np.abs(figures[:, 1] - figures[:, 2]).max()
+            rows.append([method, MASKS[method], *(f"{value:.3f}" for value in (*figures.mean(axis=0), worst))])
+    headers = ["coverage", "stability", "rerun correlation", "worst chip's gap"]
+    show(f"{model.stem}, {chips} chips, {seeds} seeds", ["method", "masks", *headers], rows)
 
 
 @main.command()

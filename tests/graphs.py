@@ -88,6 +88,13 @@ def any_size(channels=1):
     )
 
 
+def shuffled(model):
+    """The same weights, each at a random place in its tensor."""
+    for tensor in model.graph.initializer:
+        tensor.raw_data = np.random.default_rng(0).permutation(numpy_helper.to_array(tensor).ravel()).tobytes()
+    return model
+
+
 def save_rewritten(original, kind, folder, contract=""):
     """An NCHW float32 network that gives logits, in another form that computes the same."""
     model = onnx.ModelProto()

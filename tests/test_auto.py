@@ -26,11 +26,7 @@ def test_it_ignores_a_bright_vehicle_that_the_model_ignores(load, tank):
 
 
 def test_with_shuffled_weights_its_map_is_another(load, simulated):
-    graph = onnx.load(MODEL)
-    for tensor in graph.graph.initializer:
-        values = onnx.numpy_helper.to_array(tensor)
-        tensor.raw_data = np.random.default_rng(0).permutation(values.ravel()).tobytes()
-    shuffled, alike, unlike = load(graph), [], []
+    shuffled, alike, unlike = load(graphs.shuffled(onnx.load(MODEL))), [], []
     for index, chip in enumerate(sample_chips()):
         trained = simulated.explain(chip.pixels, target=index).saliency
         alike.append(correlation(trained, simulated.explain(chip.pixels, target=index, seed=1).saliency))

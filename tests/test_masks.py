@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from masklight.masks.fragments import FragmentMasks, enlarged
-from masklight.masks.separable import random_bits, random_grids, sliding_windows
+from masklight.masks.separable import SPARSE_CELLS, random_bits, random_grids, sliding_windows
 from masklight.masks.thresholds import ThresholdMasks
 from masklight.runtime.renderer import Renderer
 from tests import graphs
@@ -25,9 +25,13 @@ def render(load):
     return rendered
 
 
-def grids(rng):
-    masks = random_grids(rng, 40, SIZE, 4, 0.5)
+def grids(rng, grid=4):
+    masks = random_grids(rng, 40, SIZE, grid, 0.5)
     return masks, rise_masks(masks)
+
+
+def fine_grids(rng):
+    return grids(rng, SPARSE_CELLS)
 
 
 def fragments(rng):
@@ -51,7 +55,7 @@ def windows(rng):
     return sliding_windows(SIZE, 10, 7), expected
 
 
-@pytest.mark.parametrize("family", [grids, fragments, enlarged_fragments, windows])
+@pytest.mark.parametrize("family", [grids, fine_grids, fragments, enlarged_fragments, windows])
 def test_rendered_images_and_weighted_sums_equal_the_formulas(family, render):
     rng = np.random.default_rng(0)
     masks, expected = family(rng)

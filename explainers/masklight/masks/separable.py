@@ -4,11 +4,13 @@ import functools
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from masklight.arrays import Array, Floats, Integers, Size
 from masklight.masks.base import ALL, SummableMasks
 
 CELLS_AT_ONCE = 2**20
+SPARSE_CELLS = 40  # a pixel draws on two cells, so from about here on a sparse product is quicker
 
 
 @dataclass(frozen=True)
@@ -60,10 +62,15 @@ class SeparableMasks(SummableMasks):
             places = corners[part, None, None] + within
             sums += np.bincount(places.ravel(), (weights[part, None, None] * cells[part]).ravel(), len(sums))
 
-        left = np.hstack([self.row_basis[top : top + self.size[0]] for top in tops])
-        right = np.hstack([self.column_basis[start : start + self.size[1]] for start in lefts])
-        total: Floats = left @ sums.reshape(-1, width) @ right.T
-        return total
+        wide = _stretched(self.column_basis, lefts, self.size[1], sums.reshape(-1, width).T)
+        return _stretched(self.row_basis, tops, self.size[0], wide.T)
+
+
+def _stretched(basis: Floats, offsets: Integers, side: int, blocks: Floats) -> Floats:
+    """The sum of the blocks of rows, each stretched and then cropped at its offset."""
+    crops = np.hstack([basis[offset : offset + side] for offset in offsets])
+    total: Floats = (sparse.csr_array(crops) if basis.shape[1] >= SPARSE_CELLS else crops) @ blocks
+    return total
 
 
 @functools.lru_cache(32)

@@ -23,8 +23,8 @@ from masklight.masks.leaning import leaning_masks
 from masklight.methods.base import Maps, MaskingOptions
 from masklight.schema import Count
 
-FIRST_ROUND, SMALLEST_ROUND = 48, 36
-GROWTH = 5  # later rounds add this part of the masks so far
+FIRST_ROUND, SMALL_ROUND = 48, 36
+SETTLED = 200  # masks, after which the map changes so slowly that each round adds half as many again
 LEAN = 1.5  # how far the map moves a fragment's noise, both in standard deviations
 NECESSITY_WEIGHT = 0.3
 CERTAIN = 8  # beyond these log-odds the decision hardly changes, so they are compressed
@@ -74,7 +74,7 @@ def _round_sizes(masks: int) -> Iterator[int]:
     while done < masks:
         yield min(size, masks - done)
         done += size
-        size = max(SMALLEST_ROUND, done // GROWTH)
+        size = SMALL_ROUND if done < SETTLED else done // 2
 
 
 def _sample_round(case: Case, options: AutoOptions, fitter: FragmentEffects, earlier: list[Round], count: int) -> Round:
