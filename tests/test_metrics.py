@@ -144,6 +144,9 @@ def test_ablation_replaces_each_region_with_a_margin(load):
     assert scores == pytest.approx({"target": 0.45, "shadow": 0.75, "objects": 0.2, "clutter": 0.8})
     assert [each.top_class for each in scored.ablations.values()] == [1, 0, 1, 0]
     assert scored.forwards == 5
+    options["region_labels"] = {0: "clutter", 1: "objects", 2: "shadow"}
+    with pytest.raises(InvalidInput, match="give that region another name"):
+        load(graphs.linear(weights)).evaluate(np.ones((20, 30)), weights, **options)
 
 
 def test_segmentation_finds_the_vehicle_and_its_shadow(simulated, tank):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from masklight.case import Case
+from masklight.errors import InvalidInput
 from masklight.fills import grown
 from masklight.images.regions import CLUTTER, Regions
 from masklight.masks.dense import DenseMasks
@@ -18,6 +19,10 @@ def ablations(case: Case, regions: Regions, protocol: Protocol) -> dict[str, Abl
     hidden = {name: mask for name, mask in objects.items() if mask.any()}
     if not hidden:
         return {}
+    if ALL_OBJECTS in hidden and len(hidden) > 1:
+        raise InvalidInput(
+            f"region: ablation calls all objects together {ALL_OBJECTS!r}; give that region another name"
+        )
     together = np.logical_or.reduce(list(hidden.values()))
     hidden |= {ALL_OBJECTS: together, CLUTTER: ~together}
     replaced = (DenseMasks(~np.stack(list(hidden.values()))), case.fill(protocol.ablation_fill, protocol.fill_settings))
