@@ -1,6 +1,7 @@
 """A command's way to its model: a named server, or a private one in this process."""
 
 import contextlib
+import math
 import secrets
 import sys
 import tempfile
@@ -47,7 +48,7 @@ def private_server(model: str, device: str, limits: "Limits") -> Iterator[tuple[
     with tempfile.TemporaryDirectory() as folder:
         token_file = Path(folder, "token")
         token_file.write_text(token)
-        settings = Settings(token_file=token_file, max_calls=1000)
+        settings = Settings(token_file=token_file, max_calls=1000, max_memory=sys.maxsize, max_batch_seconds=math.inf)
         server = Server(Store({loaded.name: loaded}), loaded.classifier.network.device, limits, settings)
     with server, Client(server.address, token=token, timeout=None) as client:
         yield client, loaded.name

@@ -7,15 +7,15 @@ import click
 
 from masklight import Model, Prediction
 from masklight.contract.classifier import Classifier
-from masklight.describe import method_infos, resolved_contract
+from masklight.describe import method_infos
 from masklight.errors import InvalidInput
 from masklight.whitebox.layers import feature_layers, find_cut
 from masklight_cli.printing import print_table, print_warnings
 
 LEFT_OUT = {
     "labels": '# labels = "labels.txt"  # one a line, or a list',
-    "fit": '# fit = "center-crop"  # or "resize": for images of another size',
-    "sar": '# sar = {detect = "magnitude", clip = [0, 0.25]}  # for radar samples',
+    "fit": '# fit = "center-crop"  # or "resize" or "resize-crop": for images of another size',
+    "sar": '# sar = {detect = "magnitude", clip = [0, 0.25], shadows = "up"}  # for radar samples',
 }
 INFERRED_FROM = {
     "layout": "the input's shape",
@@ -31,14 +31,15 @@ INFERRED_FROM = {
 def print_model(model: Model) -> None:
     classifier = model.classifier
     spec, labels = classifier.input, model.labels
-    reasons = INFERRED_FROM | classifier.reasons | dict.fromkeys(classifier.keys.model_fields_set, "the contract")
+    reasons = INFERRED_FROM | dict.fromkeys(classifier.keys.model_fields_set, "the contract") | classifier.reasons
+    reasons["precision"] = "the contract"
     shape = f"{spec.channels} × {spec.height or 'any'} × {spec.width or 'any'}{', flattened' if spec.flat else ''}"
     shown_labels = ", ".join(labels[:5]) + (", …" if len(labels) > 5 else "")
-    click.echo(f"{model.name}: {classifier.precision}, on {model.device}, sha256 {model.digest}\n")
+    click.echo(f"{model.name}: {classifier.precision}, on {model.device}, digest {model.digest}\n")
     rows = [
         ["input", f"{spec.name!r}, {spec.dtype}, {shape}", "the graph"],
         ["labels", f"{len(labels)}: {shown_labels}", reasons["labels"]],
-        *([key, _toml(value), reasons[key]] for key, value in resolved_contract(classifier).items()),
+        *([key, _toml(value), reasons[key]] for key, value in classifier.contract.items()),
     ]
     print_table(["key", "value", "from"], rows)
     click.echo(f"\nbatches: {classifier.reasons['batch']}")
@@ -56,11 +57,13 @@ def print_model(model: Model) -> None:
 
 
 def starter_contract(classifier: Classifier) -> str:
-    values = resolved_contract(classifier)
+    values = classifier.contract
     if classifier.reasons["labels"] != "class indices":
         values = {"labels": list(classifier.labels)} | values
     lines = [f"{key} = {_toml(value)}" for key, value in values.items()]
     lines += [line for key, line in LEFT_OUT.items() if key not in values]
+    if "weights_digest" not in values:
+        lines.append(f'# weights_digest = "{classifier.weights_digest}"  # refuses any other weights')
     return "\n".join(["# The model gets (pixels * scale - mean) / std, with pixels in 0..1.", *lines])
 
 

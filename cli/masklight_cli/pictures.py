@@ -1,6 +1,7 @@
 """An image as a person should see it, and a map's colours over it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,17 +24,19 @@ def read_picture(
         values = values.reshape(*size, -1) if values.size == size[0] * size[1] else np.zeros((*size, 1))
     else:
         values = channels_last(samples, min(values.shape[-3:]) if values.ndim > 2 else 1, Notes())
-    if window:
-        values = values[Box(**window).slices]
-
-    shown = values[..., :-1] if samples.alpha else values
+    samples = replace(samples, values=values).without_alpha()
+    values, missing = (samples.part(Box(**window)) if window else samples).decoded()
+    unknown = ~np.isfinite(values) if missing is None else missing | ~np.isfinite(values)
+    shown = values = np.where(unknown, values.dtype.type(0), values)
     if values.dtype.kind == "c":
         shown = np.sqrt(np.abs(values))  # quarter power, the usual way to look at SAR
     # Only pixels have a known red, green and blue.
     in_colour = values.dtype.kind != "c" and input in (None, "pixels") and shown.shape[2] in (3, 4)
     shown = shown[..., :3].astype(np.float64) if in_colour else shown.mean(axis=2, dtype=np.float64)
-    low, high = (0, 255) if values.dtype == np.uint8 else np.percentile(shown, [0, 99.9])
+    known = ~unknown.all(axis=2)
+    low, high = (0, 255) if values.dtype == np.uint8 else np.percentile(shown[known], [0, 99.9])
     picture: Floats = ((shown - low) / ((high - low) or 1)).clip(0, 1)
+    picture[~known] = 0
     return picture
 
 

@@ -21,6 +21,7 @@ CHANNEL_OPTIONS = [
     ("grpc.enable_http_proxy", 0),  # or $http_proxy would get the images meant for a local server
     ("grpc.lb_policy_name", "round_robin"),  # over the addresses of one name, such as a headless Service's
     ("grpc.use_local_subchannel_pool", 1),  # so that a new client doesn't inherit another's back-off
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),  # the default, 30 s, outlasts all the retries
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 2000),
     ("grpc.keepalive_time_ms", 30_000),  # notices a replica that has vanished during a long call

@@ -113,6 +113,8 @@ class ModelInfo:
     labels: list[str]
     contract: dict[str, Any]
     methods: list[MethodInfo]
+    weights_digest: str
+    version: str
 
 
 _CLASSES = {

@@ -6,14 +6,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from masklight.runtime.job import Job
+from masklight.runtime.call import Call
 from masklight.schema import Schema
 
 FIRST_PREVIEW = 32
 FIRST_STABILITY = 128  # with fewer masks, stability is too rough to stop on
 MOST_FOR_STABILITY = 20_000
 SPARE = 0.04  # of a time budget, for the answer's way back
-TRUST = 0.7  # the share of the time left that one step may plan to use
+PLANNED_SHARE = 0.7  # of the time left, that one step may plan to use
 
 
 class Budget(Schema):
@@ -24,32 +24,32 @@ class Budget(Schema):
         """What stands in for `masks` if the caller gives none."""
         return limit if self.time_budget else min(limit, MOST_FOR_STABILITY) if self.min_stability else None
 
-    def counts(self, most: int, job: Job, stability: Callable[[], float], *, previews: bool) -> Iterator[int]:
+    def counts(self, most: int, call: Call, stability: Callable[[], float], *, previews: bool) -> Iterator[int]:
         """Growing counts of masks. The caller makes a map from each before it asks for the next."""
         first = FIRST_STABILITY if self.min_stability else FIRST_PREVIEW if previews or self.time_budget else most
         growth = 1.5 if self.min_stability else 2 if previews else 8
         count = min(first, most)
         if self.time_budget:
-            count = min(count, max(2, int(TRUST * self._seconds_left(job) / job.seconds_a_forward / 2)))
+            count = min(count, max(2, int(PLANNED_SHARE * self._seconds_left(call) / call.seconds_a_forward / 2)))
         while True:
-            started, forwarding = time.perf_counter(), job.forward_seconds
+            started, forwarding = time.perf_counter(), call.forward_seconds
             yield count
             if count == most or (self.min_stability and stability() >= self.min_stability):
                 return
             more = min(most, int(growth * count)) - count
             if self.time_budget:
-                estimating = time.perf_counter() - started - (job.forward_seconds - forwarding)
-                more = min(more, self._affordable(job, count, estimating))
+                estimating = time.perf_counter() - started - (call.forward_seconds - forwarding)
+                more = min(more, self._affordable(call, count, estimating))
                 if more < 1:
                     return
             count += more
 
-    def _affordable(self, job: Job, count: int, estimating: float) -> int:
+    def _affordable(self, call: Call, count: int, estimating: float) -> int:
         """How many more masks fit, if making the map takes longer in proportion to all the masks."""
-        seconds = self._seconds_left(job) - estimating
+        seconds = self._seconds_left(call) - estimating
         if seconds > SPARE * (self.time_budget or 0) + 2 * estimating:
-            seconds *= TRUST
-        return int(seconds / (job.seconds_a_forward + estimating / count / 2))
+            seconds *= PLANNED_SHARE
+        return int(seconds / (call.seconds_a_forward + estimating / count / 2))
 
-    def _seconds_left(self, job: Job) -> float:
-        return (1 - SPARE) * (self.time_budget or 0) - (time.perf_counter() - job.started)
+    def _seconds_left(self, call: Call) -> float:
+        return (1 - SPARE) * (self.time_budget or 0) - (time.perf_counter() - call.started)

@@ -1,7 +1,6 @@
-"""What a loaded model is: its contract as resolved, and the methods that apply to it."""
+"""The methods that apply to a loaded model."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from masklight.contract.classifier import Classifier
 from masklight.errors import InvalidInput
@@ -14,20 +13,6 @@ class MethodInfo:
     white_box: bool
     unavailable: str | None
     options: list[str]
-
-
-def resolved_contract(classifier: Classifier) -> dict[str, Any]:
-    """Every key but `labels` that has a value, as the `.toml` would give it."""
-    spec = classifier.input
-    values = classifier.keys.model_dump(mode="json", exclude={"labels"}) | {
-        "output": classifier.output.kind,
-        "output_name": classifier.output.name,
-        "layout": spec.layout,
-        "size": [spec.height, spec.width] if spec.height and spec.width else None,
-        "channels": "bgr" if spec.bgr else {1: "gray", 3: "rgb"}.get(spec.channels),
-        "scale": spec.scale,
-    }
-    return {key: value for key, value in values.items() if value}
 
 
 def method_infos(classifier: Classifier) -> list[MethodInfo]:

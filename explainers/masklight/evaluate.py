@@ -11,7 +11,8 @@ import numpy as np
 from masklight.arrays import Floats, shape_text
 from masklight.case import Case
 from masklight.errors import InvalidInput
-from masklight.explain import COMMON_OPTIONS, Recipe, Wishes, explain, make_recipe, method_name
+from masklight.explain import COMMON_OPTIONS, Recipe, RunOptions, explain, make_recipe, method_name
+from masklight.fills import NoClutter
 from masklight.images.formats import Source, read_samples
 from masklight.images.pixels import check_finite
 from masklight.methods import METHODS
@@ -21,6 +22,9 @@ from masklight.metrics.faithfulness import SMALLEST_SCORE, faithfulness
 from masklight.metrics.location import location, selected_regions
 from masklight.metrics.protocol import Protocol
 from masklight.results import Evaluation, Explanation
+from masklight.runtime.call import reserving
+
+RANKING_BYTES, LOCATION_BYTES = 80, 48  # for each pixel
 
 MethodSpec = str | Mapping[str, Any]  # a name, or options with the keys "method" and, to tell two apart, "name"
 
@@ -43,19 +47,35 @@ def compare(
 
     evaluations = [score_map(case, name, saliency, protocol) for name, saliency in given.items()]
     for name, recipe in recipes.items():
-        case.job.started = time.perf_counter()  # each method gets a whole time budget
+        case.call.started = time.perf_counter()  # each method gets a whole time budget
         (explanation,) = explain(case, recipe)
         evaluations.append(score_map(case, name, explanation.saliency, protocol, explanation))
 
-    before = case.job.forwards
-    blind = baseline_maps(case.chip, protocol.seed) if protocol.baselines else {}
-    baselines = {name: score_map(case, name, case.chip.placement.to_image(blind[name]), protocol) for name in blind}
-    without = ablations(case, case.regions, protocol) if case.regions and "ablation" in protocol.metrics else {}
-    extra = case.job.forwards - before
+    before = case.call.forwards
+    baselines = _score_baselines(case, protocol) if protocol.baselines else {}
+    without, warnings = {}, []
+    if case.regions and "ablation" in protocol.metrics:
+        try:
+            without = ablations(case, case.regions, protocol)
+        except NoClutter as reason:
+            warnings.append(f"there are no ablations: {str(reason).removeprefix('fill: ')} as ablation_fill")
+    extra = case.call.forwards - before
     return {
-        each.name: replace(each, baselines=baselines, ablations=without, forwards=each.forwards + extra)
+        each.name: replace(
+            each,
+            baselines=baselines,
+            ablations=without,
+            forwards=each.forwards + extra,
+            warnings=warnings + each.warnings,
+        )
         for each in evaluations
     }
+
+
+def _score_baselines(case: Case, protocol: Protocol) -> dict[str, Evaluation]:
+    with reserving(48 * prod(case.size) + 16 * prod(case.chip.placement.image_size)):
+        blind = baseline_maps(case.chip, protocol.seed)
+        return {name: score_map(case, name, case.chip.placement.to_image(blind[name]), protocol) for name in blind}
 
 
 def score_map(
@@ -63,11 +83,13 @@ def score_map(
 ) -> Evaluation:
     (target,), (score,) = case.targets, case.scores
     placement = case.chip.placement
-    before = case.job.forwards
-    figures = faithfulness(case, placement.to_model(saliency), protocol)
+    before = case.call.forwards
+    with reserving(8 * saliency.size + RANKING_BYTES * prod(case.size)):
+        figures = faithfulness(case, placement.to_model(saliency), protocol)
     warnings = list(explanation.warnings if explanation else case.chip.notes.warnings)
     if case.regions and "location" in protocol.metrics:
-        figures |= location(case, case.regions, saliency, protocol)
+        with reserving(LOCATION_BYTES * saliency.size):
+            figures |= location(case, case.regions, saliency, protocol)
         if not placement.crop(case.regions.union(protocol.select)).any():
             warnings.append("the region lies outside the part of the image that the model sees")
     seen = placement.crop(saliency)
@@ -77,14 +99,14 @@ def score_map(
         warnings.append("the map has no positive value, so its scaled form is all zero")
     if score <= SMALLEST_SCORE and "conservation-occlusion" in protocol.metrics:
         warnings.append(f"{target.label} scores 0 on the image, so there are no relative drops")
-    earlier = explanation.forwards if explanation else case.classifier.network.fixed_batch or 1
+    earlier = explanation.forwards if explanation else case.own_forwards
     return Evaluation(
         name=name,
         target=target.index,
         label=target.label,
         score=float(score),
         protocol=protocol.model_dump(mode="json"),
-        forwards=earlier + case.job.forwards - before,
+        forwards=earlier + case.call.forwards - before,
         warnings=warnings,
         provenance=case.provenance,
         explanation=explanation,
@@ -99,7 +121,7 @@ def _recipes(case: Case, methods: Sequence[MethodSpec], options: Mapping[str, An
         own = {"method": spec} if isinstance(spec, str) else dict(spec)
         method = method_name(own.pop("method", None))
         name = str(own.pop("name", None) or method)
-        takes = METHODS[method].options.model_fields.keys() | Wishes.model_fields.keys()
+        takes = METHODS[method].options.model_fields.keys() | RunOptions.model_fields.keys()
         shared = {key: value for key, value in options.items() if key in takes}
         unused -= shared.keys() | COMMON_OPTIONS
         recipes[name] = make_recipe(case, method, shared | own)
@@ -112,15 +134,18 @@ def _recipes(case: Case, methods: Sequence[MethodSpec], options: Mapping[str, An
 
 
 def _read_map(case: Case, source: Source) -> Floats:
-    values = read_samples(source, case.limits, "saliency").values
+    samples = read_samples(source, case.limits, "saliency")
+    values = samples.values
     size = case.chip.placement.image_size
     if values.dtype.kind == "c" or [side for side in values.shape if side > 1] != [side for side in size if side > 1]:
         raise InvalidInput(
             f"saliency: it is {values.dtype.name} {shape_text(values.shape)}, but must be real and of the "
             f"image's size (the window's, if there is one), {shape_text(size)}"
         )
-    check_finite(values, "saliency")
-    # No metric depends on the map's scale, and this keeps any float64 map within float32's range.
-    floats = values.reshape(size).astype(np.float64)
-    scaled: Floats = np.ldexp(floats, -np.frexp(np.abs(floats).max())[1]).astype(np.float32)
+    with reserving(32 * values.size):
+        values, _ = samples.decoded()  # no-data is no evidence
+        check_finite(values, "saliency")
+        # No metric depends on the map's scale, and this keeps any float64 map within float32's range.
+        floats = values.reshape(size).astype(np.float64)
+        scaled: Floats = np.ldexp(floats, -np.frexp(np.abs(floats).max())[1]).astype(np.float32)
     return scaled

@@ -7,29 +7,29 @@ from typing import Any
 
 import numpy as np
 
-from masklight.arrays import Floats
 from masklight.budget import Budget
 from masklight.case import Case
 from masklight.errors import InvalidInput
 from masklight.estimators.estimate import Estimate
+from masklight.fills import RANDOM_FILLS
+from masklight.information import UNINFORMATIVE, Finding, judge_scores
 from masklight.methods import DEFAULT_METHOD, METHODS
-from masklight.methods.base import Maps, Options
+from masklight.methods.base import Maps, MaskingOptions, Options, SamplingOptions
 from masklight.metrics.location import region_shares
 from masklight.results import Explanation
+from masklight.runtime.call import checkpoint, reserving
 
-UNINFORMATIVE = "the map carries no information"
-HARDLY = 1e-3
-ROUNDING = 1e-6  # of a float32 score
+FEWEST_FOR_ERRORS = 16  # masks; fewer say too little about their own noise
 
 
-class Wishes(Budget):
+class RunOptions(Budget):
     """What a caller may ask of any method, beside the options that determine its map."""
 
     standard_error: bool = False
 
 
 # Callers loop over methods with these, so one that doesn't apply is no error.
-COMMON_OPTIONS = frozenset(["masks", "fill", "seed", "estimator", *Wishes.model_fields])
+COMMON_OPTIONS = frozenset(["masks", "fill", "seed", "estimator", *RunOptions.model_fields])
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Recipe:
     method: str
     options: Options
     unresolved: Options
-    wishes: Wishes
+    run_options: RunOptions
     warnings: list[str]
 
 
@@ -54,98 +54,111 @@ def make_recipe(case: Case, method: str | None, options: Mapping[str, Any]) -> R
     name = method_name(method)
     fields = METHODS[name].options.model_fields.keys()
     given = {key: value for key, value in options.items() if value is not None}
-    wishes = Wishes.parse({key: given[key] for key in given.keys() & Wishes.model_fields.keys()})
+    run_options = RunOptions.parse({key: given[key] for key in given.keys() & RunOptions.model_fields.keys()})
     own = {key: value for key, value in given.items() if key in fields or key not in COMMON_OPTIONS}
     idle = given.keys() - own.keys() - {"seed", "standard_error"}
-    if "masks" in fields:
-        own.setdefault("masks", wishes.most_masks(case.limits.masks))
-        idle -= Budget.model_fields.keys()
     parsed = METHODS[name].options.parse(own)
+    if isinstance(parsed, SamplingOptions):
+        idle -= Budget.model_fields.keys()
+        if "masks" not in own and (most := run_options.most_masks(parsed.resolved(case).most_masks(case))):
+            parsed = parsed.model_copy(update={"masks": most})
+        parsed.resolved(case).check_limits(case)
     warnings = [f"{key} has no effect on {name}" for key in sorted(idle)]
-    return Recipe(name, parsed.resolved(case), parsed, wishes, warnings)
+    return Recipe(name, parsed.resolved(case), parsed, run_options, warnings)
 
 
 def explain(case: Case, recipe: Recipe) -> list[Explanation]:
-    *_, last = sharpen(case, recipe, previews=False)
+    *_, last = explain_progressively(case, recipe, previews=False)
     return last
 
 
-def sharpen(case: Case, recipe: Recipe, *, previews: bool) -> Iterator[list[Explanation]]:
+def explain_progressively(case: Case, recipe: Recipe, *, previews: bool) -> Iterator[list[Explanation]]:
     """The answer for each target and, with `previews`, those from fewer masks before it."""
-    maps_sent = len(case.targets) * (2 if recipe.wishes.standard_error else 1)
-    case.limits.check("pixels", maps_sent * prod(case.chip.placement.image_size), "targets × the image's pixels")
+    maps_sent = len(case.targets) * (2 if recipe.run_options.standard_error else 1)
+    pixels = prod(case.chip.placement.image_size)
+    case.limits.check("pixels", maps_sent * pixels, "targets × the image's pixels")
     case.scores  # noqa: B018 - the image's own forward is shared with whatever else uses the case
     case.forget()
-    before = case.job.forwards - (case.classifier.network.fixed_batch or 1)
-    run, options = METHODS[recipe.method].run, recipe.options
-    most = getattr(options, "masks", None)
-    if most is None:
-        yield _report(case, recipe, options, run(case, options), before)
-        return
+    before = case.call.forwards - case.own_forwards
+
+    def run(options: Options) -> Maps:
+        with reserving(options.working_bytes(case)):
+            return METHODS[recipe.method].run(case, options)
+
+    def report(options: Options, result: Maps) -> list[Explanation]:
+        with reserving((4 * maps_sent + 24) * pixels + 32 * prod(case.size)):
+            targets = range(len(case.targets))
+            return [
+                _explanation(case, recipe, options, result, index, case.call.forwards - before) for index in targets
+            ]
 
     def stability() -> float:
         return min(estimate.stability for estimate in result.maps)
 
-    if not (recipe.wishes.time_budget or recipe.wishes.min_stability):
-        case.job.plan(most)
-    for count in recipe.wishes.counts(most, case.job, stability, previews=previews):
+    options, budget = recipe.options, recipe.run_options
+    if not isinstance(options, SamplingOptions):
+        yield report(options, run(options))
+        return
+    if not (budget.time_budget or budget.min_stability):
+        case.call.job.plan(options.masks)
+    for count in budget.counts(options.masks, case.call, stability, previews=previews):
         options = recipe.unresolved.model_copy(update={"masks": count}).resolved(case)
-        result = run(case, options)
+        result = run(options)
         if previews:
-            yield _report(case, recipe, options, result, before)
+            yield report(options, result)
     if not previews:
-        yield _report(case, recipe, options, result, before)
+        yield report(options, result)
 
 
-def _report(case: Case, recipe: Recipe, options: Options, result: Maps, forwards_before: int) -> list[Explanation]:
+def _explanation(case: Case, recipe: Recipe, options: Options, result: Maps, index: int, forwards: int) -> Explanation:
+    checkpoint()
     placement, recorded = case.chip.placement, options.model_dump(mode="json")
-    scores, top_score = case.scores.tolist(), float(case.probabilities.max())
-    explanations = []
-    for index, (target, score, estimate) in enumerate(zip(case.targets, scores, result.maps, strict=True)):
-        warnings = case.chip.notes.warnings + recipe.warnings
-        masked = None if result.scores is None else result.scores[:, index]
-        if masked is not None and np.ptp(masked) < HARDLY:
-            warnings.append(_unmoved(target.label, score, masked))
-            if _only_noise(masked) and recorded.get("estimator") != "paper":
-                estimate = Estimate(np.zeros(case.size))
-        elif np.ptp(estimate.values) == 0:
-            warnings.append(f"{UNINFORMATIVE}: it is flat for {target.label}")
-        stability = estimate.stability
-        if stability < (recipe.wishes.min_stability or 0) and "masks" in recorded:
-            warnings.append(f"stability is {stability:.2f} after {recorded['masks']:,} masks, short of the aim")
-        saliency = placement.to_image(estimate.values)
-        evidence = np.maximum(placement.crop(saliency), 0)
-        explanations.append(
-            Explanation(
-                saliency=saliency,
-                informative=not any(warning.startswith(UNINFORMATIVE) for warning in warnings),
-                seen=placement.seen,
-                standard_error=placement.to_image(estimate.standard_error) if recipe.wishes.standard_error else None,
-                stability=stability,
-                target=target.index,
-                label=target.label,
-                score=score,
-                top_label=case.top.label,
-                top_score=top_score,
-                method=recipe.method,
-                options=recorded,
-                details=result.details[index] if result.details else {},
-                forwards=case.job.forwards - forwards_before,
-                warnings=warnings,
-                provenance=case.provenance,
-                **region_shares(case, case.regions, evidence),
-            )
-        )
-    return explanations
+    target, score, estimate = case.targets[index], float(case.scores[index]), result.maps[index]
+    finding = None
+    if result.scores is not None:
+        finding = judge_scores(target.label, score, result.scores[:, index], log_odds=result.log_odds)
+    if finding and finding.only_noise and recorded.get("estimator") != "paper":
+        estimate = Estimate(np.zeros(case.size))
+    elif not finding and np.ptp(estimate.values) == 0:
+        finding = Finding(f"{UNINFORMATIVE}: it is flat for {target.label}", informative=False)
+    warnings = [*case.chip.notes.warnings, *recipe.warnings, *([finding.warning] if finding else [])]
+
+    unknown = _why_errors_are_unknown(recipe.method, options)
+    stability = 0.0 if unknown else estimate.stability
+    if unknown:
+        warnings.append(f"stability and the error bars are unknown, and given as 0 and infinity: {unknown}")
+    elif stability < (recipe.run_options.min_stability or 0) and "masks" in recorded:
+        warnings.append(f"stability is {stability:.2f} after {recorded['masks']:,} masks, short of the aim")
+    standard_error = None
+    if recipe.run_options.standard_error:
+        standard_error = placement.to_image(estimate.standard_error)
+        if unknown:
+            placement.crop(standard_error)[:] = np.inf
+    saliency = placement.to_image(estimate.values)
+    return Explanation(
+        saliency=saliency,
+        informative=finding is None or finding.informative,
+        seen=placement.seen,
+        standard_error=standard_error,
+        stability=stability,
+        target=target.index,
+        label=target.label,
+        score=score,
+        top_label=case.top.label,
+        top_score=float(case.probabilities.max()),
+        method=recipe.method,
+        options=recorded,
+        details=result.details[index] if result.details else {},
+        forwards=forwards,
+        warnings=warnings,
+        provenance=case.provenance,
+        **region_shares(case, case.regions, np.maximum(placement.crop(saliency), 0)),
+    )
 
 
-def _unmoved(label: str, score: float, masked: Floats) -> str:
-    span = f"{masked.min():.4g} to {masked.max():.4g}"
-    if score - masked.max() > HARDLY and not _only_noise(masked):
-        return f"every mask sank the score of {label} ({span}), so the map rests on tiny scores; try another fill"
-    return f"{UNINFORMATIVE}: the score of {label} hardly moved under masking ({span})"
-
-
-def _only_noise(masked: Floats) -> bool:
-    """A score close to 0 or 1 still says something if it moves by much of its distance from there."""
-    return bool(np.ptp(masked) <= max(HARDLY * min(masked.max(), 1 - masked.min()), ROUNDING * masked.max()))
+def _why_errors_are_unknown(method: str, options: Options) -> str | None:
+    if isinstance(options, SamplingOptions):
+        return f"they take {FEWEST_FOR_ERRORS} masks or more" if options.masks < FEWEST_FOR_ERRORS else None
+    if isinstance(options, MaskingOptions) and options.fill in RANDOM_FILLS:
+        return f"{method} sees only one draw of the random fill {options.fill}; compare several seeds"
+    return None

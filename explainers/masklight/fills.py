@@ -8,16 +8,24 @@ from scipy import ndimage
 
 from masklight.arrays import Booleans, Floats
 from masklight.contract.inputs import InputSpec
+from masklight.errors import InvalidInput
 from masklight.images.chip import Chip
-from masklight.images.regions import Regions, segmented
+from masklight.images.regions import CLUTTER, Regions, segmented
+from masklight.runtime.call import checkpoint, reserving
 from masklight.schema import AnyCase, Schema
 
 Fill = Annotated[Literal["zero", "black", "blur", "speckle", "clutter"], AnyCase]
 Seed = Annotated[int, Field(ge=0, lt=2**53)]  # exact in JSON
 
+RANDOM_FILLS = ("speckle", "clutter")
 PATCH = 10
 MARGIN = 3  # round the vehicle, whose outline would give its class away
 FILL_STREAM = 1  # keeps a fill's random numbers apart from the masks'
+BLUR_STEPS = 2**27  # multiplications between two checkpoints
+
+
+class NoClutter(InvalidInput):
+    pass
 
 
 class FillSettings(Schema):
@@ -26,44 +34,82 @@ class FillSettings(Schema):
     noise: Annotated[Literal["gaussian", "exponential"], AnyCase] = "gaussian"
 
 
-def make_fill(name: str, settings: FillSettings, chip: Chip, spec: InputSpec, regions: Regions | None) -> Floats:
-    """An image in the model's input space."""
-    rng = np.random.default_rng([settings.seed, FILL_STREAM])
-    match name:
-        case "zero":
-            return np.zeros_like(chip.tensor)
-        case "black":
-            return spec.normalise(np.zeros_like(chip.pixels))
-        case "blur":
-            blurred: Floats = ndimage.gaussian_filter(chip.tensor, settings.blur_sigma, axes=(1, 2))
-            return blurred
-        case "speckle":
-            noise = rng.normal(1, 1, chip.size) if settings.noise == "gaussian" else rng.exponential(1, chip.size)
-            # A preprocessed tensor's pixels need not lie in 0..1.
-            return spec.normalise((chip.pixels * noise).clip(min(0, chip.pixels.min()), max(1, chip.pixels.max())))
-        case _:
-            return clutter_patches(chip.tensor, _foreground(chip, regions), rng)
+def make_fills(
+    name: str, settings: FillSettings, chip: Chip, spec: InputSpec, regions: Regions | None, draws: int, stream: int
+) -> Floats:
+    """[draws, channels, height, width] in the model's input space. Each `stream` has random numbers of its own."""
+    rng = np.random.default_rng([settings.seed, FILL_STREAM, stream])
+    with reserving((draws + 6) * chip.tensor.nbytes + (name == "clutter") * 64 * chip.tensor[0].size):
+        fills = np.zeros((draws, *chip.tensor.shape), np.float32)
+        patches = ClutterPatches(_foreground(chip, regions)) if name == "clutter" else None
+        for fill in fills:
+            checkpoint()
+            if patches:
+                fill[:] = patches.tiled(chip.tensor, rng)
+            elif name == "speckle":
+                fill[:] = spec.normalise(_speckled(chip.pixels, settings.noise, rng))
+            elif name == "blur":
+                fill[:] = _blurred(chip.tensor, settings.blur_sigma)
+            elif name == "black":
+                fill[:] = spec.normalise(np.zeros_like(chip.pixels))
+        return fills
 
 
-def grown(region: Booleans, chip: Chip) -> Booleans:
-    """A region of the image in the model's pixels, with a margin."""
-    wider: Booleans = ndimage.maximum_filter(chip.placement.to_model(region) > 0, 2 * MARGIN + 1)
+def _speckled(pixels: Floats, kind: str, rng: np.random.Generator) -> Floats:
+    noise = rng.normal(1, 1, pixels.shape[1:]) if kind == "gaussian" else rng.exponential(1, pixels.shape[1:])
+    # A preprocessed tensor's pixels need not lie in 0..1.
+    speckled: Floats = (pixels * noise.astype(np.float32)).clip(min(0, pixels.min()), max(1, pixels.max()))
+    return speckled
+
+
+def _blurred(image: Floats, sigma: float) -> Floats:
+    """In slabs, so that a wide blur of a large image can be cancelled."""
+    blurred = image.copy()
+    for axis in (1, 2):
+        for slab in np.array_split(blurred, 1 + int(8 * sigma * image.size / BLUR_STEPS), axis=3 - axis):
+            checkpoint()
+            ndimage.gaussian_filter1d(slab, sigma, axis, output=slab)
+    return blurred
+
+
+def in_model_pixels(region: Booleans, chip: Chip) -> Booleans:
+    with reserving(12 * region.size):
+        return chip.placement.to_model(region) > 0
+
+
+def grown(region: Booleans) -> Booleans:
+    wider: Booleans = ndimage.maximum_filter(region, 2 * MARGIN + 1)
     return wider
 
 
 def _foreground(chip: Chip, regions: Regions | None) -> Booleans:
     known = regions if regions and regions.objects else segmented(chip)
-    return grown(known.union(known.objects), chip)
+    return grown(in_model_pixels(known.union(known.objects), chip))
 
 
-def clutter_patches(image: Floats, foreground: Booleans, rng: np.random.Generator) -> Floats:
-    """Tile the image with random patches of its own background: those that hold the least foreground."""
-    _, height, width = image.shape
-    side = max(1, min(PATCH, height // 4, width // 4))
-    sums = np.pad(foreground.cumsum(axis=0).cumsum(axis=1), ((1, 0), (1, 0)))
-    overlap = sums[side:, side:] - sums[:-side, side:] - sums[side:, :-side] + sums[:-side, :-side]
-    corners = np.argwhere(overlap == overlap.min())
-    chosen = corners[rng.integers(len(corners), size=(-(-height // side), -(-width // side)))]
-    rows, columns = np.ogrid[:height, :width]
-    corner = chosen[rows // side, columns // side]
-    return image[:, corner[..., 0] + rows % side, corner[..., 1] + columns % side]
+class ClutterPatches:
+    """The squares that hold no foreground, of the largest side up to `PATCH` at which there are any."""
+
+    def __init__(self, foreground: Booleans) -> None:
+        height, width = foreground.shape
+        sums = np.pad(foreground.cumsum(axis=0).cumsum(axis=1), ((1, 0), (1, 0)))
+        for side in range(max(1, min(PATCH, height // 4, width // 4)), 0, -1):
+            overlap = sums[side:, side:] - sums[:-side, side:] - sums[side:, :-side] + sums[:-side, :-side]
+            if len(corners := np.argwhere(overlap == 0)):
+                break
+        else:
+            raise NoClutter(
+                f"fill: the objects and their margin of {MARGIN} pixels cover all that the model sees, which leaves no "
+                f"clutter; give tighter regions, with the background named {CLUTTER!r}, or choose another fill"
+            )
+        self._corners = corners @ (width, 1)
+        self._tiles = (-(-height // side), -(-width // side))
+        rows, columns = np.ogrid[:height, :width]
+        self._tile_of_pixel = rows // side * self._tiles[1] + columns // side
+        self._within_tile = rows % side * width + columns % side
+
+    def tiled(self, image: Floats, rng: np.random.Generator) -> Floats:
+        """The image, covered with random patches of its own background."""
+        chosen = self._corners[rng.integers(len(self._corners), size=self._tiles)]
+        tiled: Floats = image.reshape(len(image), -1).take(chosen.take(self._tile_of_pixel) + self._within_tile, axis=1)
+        return tiled

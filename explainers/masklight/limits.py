@@ -24,8 +24,3 @@ class Limits:
     def check_shape(self, shape: tuple[int, ...], what: str) -> None:
         """Count an image's pixels, whatever the order of its axes. Beyond four, channels count as more pixels."""
         self.check("pixels", max(prod(sorted(shape)[-2:]), prod(shape) // 4), what)
-
-    def check_codes(self, masks: int, cells: int, option: str) -> None:
-        """Bound the memory for mask codes, which take a byte for each cell."""
-        self.check("masks", masks, "masks")
-        self.check("bytes", masks * cells, f"masks × {option} ({masks:,} masks of {cells:,} cells)")

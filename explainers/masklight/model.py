@@ -1,5 +1,6 @@
 """The library's front door: `load` a model, then predict, explain and evaluate."""
 
+import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ from masklight.case import Case
 from masklight.contract.classifier import Classifier, load_classifier
 from masklight.errors import DigestMismatch, InvalidInput
 from masklight.evaluate import MethodSpec, compare
-from masklight.explain import explain, make_recipe, sharpen
+from masklight.explain import explain, explain_progressively, make_recipe
 from masklight.images.chip import prepare_chip
 from masklight.images.formats import Source
 from masklight.images.regions import read_regions, segmented
@@ -20,15 +21,24 @@ from masklight.methods import DEFAULT_METHOD
 from masklight.precision import at_asked_precision
 from masklight.results import Evaluation, Explanation, Prediction
 from masklight.runtime.blas import one_blas_thread
+from masklight.runtime.call import Call
 from masklight.runtime.device import open_device
 from masklight.runtime.job import Job
 from masklight.targets import TargetSpec
 
 
-def load(path: str | os.PathLike[str], *, device: str = "auto", limits: Limits | None = None) -> "Model":
+def load(
+    path: str | os.PathLike[str], *, device: str = "auto", limits: Limits | None = None, job: Job | None = None
+) -> "Model":
     """Load an `.onnx` file, with the `.toml` contract beside it if there is one."""
-    with one_blas_thread():
+    with _running(Call(os.fspath(path), job)):
         return Model(at_asked_precision(load_classifier(Path(path), open_device(device))), limits or Limits())
+
+
+@contextlib.contextmanager
+def _running(call: Call) -> Iterator[None]:
+    with call.active(), one_blas_thread():
+        yield
 
 
 class Model:
@@ -43,6 +53,7 @@ class Model:
         self.limits = limits
         self.name = classifier.name
         self.digest = classifier.digest
+        self.weights_digest = classifier.weights_digest
         self.labels = list(classifier.labels)
         self.device = classifier.network.device.name
         self.seconds_a_forward = 0.0  # of one worker; `warm_up` measures it
@@ -51,14 +62,16 @@ class Model:
         case, rest = self.open_case(image, (), options)
         if rest:
             raise InvalidInput(f"{min(rest)!r}: not an option of predict")
+        with case.call.active():
+            probabilities = case.probabilities
         return Prediction(
-            probabilities=case.probabilities,
+            probabilities=probabilities,
             outputs=case.outputs,
             labels=self.labels,
             target=case.top.classes[0],
             label=case.top.label,
             score=float(case.scores[0]),
-            forwards=case.job.forwards,
+            forwards=case.call.forwards,
             warnings=case.chip.notes.warnings,
             provenance=case.provenance,
         )
@@ -83,8 +96,8 @@ class Model:
         **options: Any,
     ) -> Explanation | list[Explanation]:
         """A map for `target` (the top class by default), or a list of maps for `targets` from the same forwards."""
-        with one_blas_thread():
-            case, options = self.open_case(image, _one_or_other(target, targets), options)
+        case, options = self.open_case(image, _one_or_other(target, targets), options)
+        with _running(case.call):
             explanations = explain(case, make_recipe(case, method, options))
         return explanations[0] if targets is None else explanations
 
@@ -99,8 +112,8 @@ class Model:
     ) -> Iterator[Any]:
         """What `explain` returns, from ever more masks. The last is its answer; stop sooner at any time."""
         case, options = self.open_case(image, _one_or_other(target, targets), options)
-        steps = sharpen(case, make_recipe(case, method, options), previews=True)
-        while explanations := one_blas_thread()(next)(steps, None):
+        steps = explain_progressively(case, make_recipe(case, method, options), previews=True)
+        while explanations := _running(case.call)(next)(steps, None):
             yield explanations[0] if targets is None else explanations
 
     def evaluate(
@@ -133,8 +146,8 @@ class Model:
             raise InvalidInput("methods: give a list of at least one method, or maps")
         if maps and target is None:
             raise InvalidInput("target: say which class the map explains")
-        with one_blas_thread():
-            case, options = self.open_case(image, _listed(target), options)
+        case, options = self.open_case(image, _listed(target), options)
+        with _running(case.call):
             return compare(case, maps or {}, methods, options)
 
     def open_case(
@@ -142,33 +155,37 @@ class Model:
     ) -> tuple[Case, dict[str, Any]]:
         """The case that a call describes, and the options that are left for the call itself."""
         rest = dict(options)
-        timeout = rest.pop("timeout", None)
-        job = rest.pop("job", None) or Job(timeout=timeout)
-        if rest.pop("model_digest", None) not in (None, self.digest):
-            raise DigestMismatch(f"model_digest: {self.name} is now the file with the digest {self.digest}")
+        call = Call(self.digest, rest.pop("job", None), rest.pop("timeout", None))
+        if (pinned := rest.pop("model_digest", None)) not in (None, self.digest):
+            cause = (
+                "that one covers only its weights, not its contract"
+                if pinned == self.weights_digest
+                else "it has changed"
+            )
+            raise DigestMismatch(f"model_digest: {self.name} has the digest {self.digest}; {cause}")
         self.limits.check("targets", len(targets), "targets")
-        chip = prepare_chip(image, self.classifier, self.limits, rest.pop("input", None), rest.pop("window", None))
-        region, labels = rest.pop("region", None), rest.pop("region_labels", None)
-        regions = None if region is None else read_regions(region, labels, chip, self.limits)
-        if rest.pop("segment", False):
-            if regions:
-                raise InvalidInput("segment: give a region or ask for the segmentation, not both")
-            regions = segmented(chip)
-        return Case(self.classifier, chip, job, self.limits, targets, regions), rest
+        with call.active():
+            chip = prepare_chip(image, self.classifier, self.limits, rest.pop("input", None), rest.pop("window", None))
+            region, labels = rest.pop("region", None), rest.pop("region_labels", None)
+            regions = None if region is None else read_regions(region, labels, chip, self.limits)
+            if rest.pop("segment", False):
+                if regions:
+                    raise InvalidInput("segment: give a region or ask for the segmentation, not both")
+                regions = segmented(chip)
+        return Case(self.classifier, chip, call, self.limits, targets, regions), rest
 
-    def warm_up(self) -> None:
-        """Pay now for what a first call would: imports, mask graphs and, on CUDA, each batch shape."""
-        spec, device = self.classifier.input, self.classifier.network.device
+    def warm_up(self, job: Job | None = None) -> None:
+        """Pay now for what a first call would: imports, mask graphs and, on CUDA, the default calls' batch shapes."""
+        spec, device, job = self.classifier.input, self.classifier.network.device, job or Job()
         pixels = np.random.default_rng(0).random((spec.channels, *self.classifier.probe_size), np.float32)
         image = spec.arrange(spec.normalise(pixels)[None])
-        batch = device.batch_size(pixels.size)
         own = Model(self.classifier, Limits())  # the operator's limits are for callers
-        for masks in (2, batch // 8 or 1, batch * device.workers.count) if device.name == "cuda" else (2,):
-            own.explain(image, input="model", method="rise", masks=masks)
-        own.compare(image, input="model", methods=["auto", "c-rise", "mfpp"], masks=6, steps=1, thresholds=[])
-        job = Job()
-        own.explain(image, input="model", method="rise", masks=2 * batch, job=job)
-        self.seconds_a_forward = job.account.seconds / job.done
+        own.compare(image, input="model", methods=["auto", "c-rise", "mfpp"], masks=6, steps=1, thresholds=[], job=job)
+        if device.name == "cuda":
+            own.compare(image, input="model", methods=["auto", "rise"], job=job)
+        seconds, done = job.account.seconds, job.done
+        own.explain(image, input="model", method="rise", masks=2 * device.batch_size(pixels.size), job=job)
+        self.seconds_a_forward = (job.account.seconds - seconds) / (job.done - done)
 
 
 def _one_or_other(target: TargetSpec | None, targets: Sequence[TargetSpec] | None) -> Sequence[TargetSpec]:

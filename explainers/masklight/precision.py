@@ -1,6 +1,7 @@
 """Swaps a model for its int8 or float16 form where the contract asks, if the two agree on masked images."""
 
 import glob
+import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -17,8 +18,8 @@ from masklight.fills import FillSettings
 from masklight.images.chip import prepare_chip
 from masklight.limits import Limits
 from masklight.masks.separable import random_grids
+from masklight.runtime.call import checkpoint, current_call
 from masklight.runtime.forwards import Pass
-from masklight.runtime.job import Job
 from masklight.runtime.network import runtime_reason
 from masklight.runtime.renderer import Renderer
 
@@ -41,7 +42,9 @@ def at_asked_precision(full: Classifier) -> Classifier:
             raise ModelError(f"precision: {full.name} has no operator that can be made {precision}; leave the key out")
         found = f"its log-odds under masks are off by {error:.1%} of their spread, and its scores by {shift:.3f}"
         if error <= LARGEST_ERROR and shift <= LARGEST_SHIFT:
-            return replace(reduced, files=(*full.files, *paths), reasons=full.reasons | {"precision": found})
+            digests = tuple(hashlib.sha256(path.read_bytes()).hexdigest() for path in paths if precision == "int8")
+            reasons = full.reasons | {"precision": found}
+            return replace(reduced, files=(*full.files, *paths), reasons=reasons, calibration_digests=digests)
     allowed = f"{LARGEST_ERROR:.0%} and {LARGEST_SHIFT} are allowed"
     raise ModelError(f"precision: in {precision}, {full.name} is another model: {found}, where {allowed}")
 
@@ -57,6 +60,7 @@ def _attempts(full: Classifier, precision: str, cases: list[Case]) -> Iterator[t
             reduced = replace(full, model=graph, network=network)
             yield reduced, *_disagreement(cases[1::2], reduced)
     except Exception as failure:  # onnx and onnxruntime have many ways to reject a graph
+        checkpoint()
         raise ModelError(f"precision: {full.name} doesn't run in {precision}: {runtime_reason(failure)}") from failure
 
 
@@ -74,7 +78,7 @@ def _calibration_files(model: Classifier) -> list[Path]:
 
 def _open_case(model: Classifier, path: Path) -> Case:
     try:
-        return Case(model, prepare_chip(path, model, Limits(), None, None), Job(), Limits())
+        return Case(model, prepare_chip(path, model, Limits(), None, None), current_call(), Limits())
     except MasklightError as failure:
         raise ModelError(f"calibration: {path.name}: {failure}") from None
 
@@ -96,11 +100,11 @@ def _feeds(case: Case) -> Iterator[dict[str, Array]]:
 
 def _disagreement(cases: list[Case], reduced: Classifier) -> tuple[float, float]:
     def masked_log_odds(case: Case) -> Floats:
-        by_fill = case.forward(_passes(case, CHECKING_MASKS), case.target_log_odds).reshape(-1, CHECKING_MASKS)
+        by_fill = case.forward(_passes(case, CHECKING_MASKS), case.read_log_odds).reshape(-1, CHECKING_MASKS)
         centred: Floats = by_fill - by_fill.mean(axis=1, keepdims=True)  # no map depends on the level
         return centred
 
-    twins = [Case(reduced, case.chip, Job(), case.limits, case.top.classes) for case in cases]
+    twins = [Case(reduced, case.chip, current_call(), case.limits, case.top.classes) for case in cases]
     expected, found = (np.array([masked_log_odds(case) for case in each]) for each in (cases, twins))
     shifts = [abs(case.scores - twin.scores) for case, twin in zip(cases, twins, strict=True)]
     return float((found - expected).std() / (expected.std() or 1)), float(np.mean(shifts))

@@ -1,4 +1,4 @@
-"""The classes to explain: by index, by label, or a group that is scored as its sum."""
+"""The classes to explain: by index, by label, or a group of them."""
 
 import difflib
 import unicodedata

@@ -1,15 +1,18 @@
-"""Which calls get in. Bounds on their number, their bytes and their work keep the server useful under overload."""
+"""Which calls get in. Bounds on their number, memory and work keep the server useful under overload."""
 
 import contextlib
 import threading
-from collections.abc import Iterator
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Iterator, Sequence
 
-from masklight import Job, MasklightError
+from masklight import Job, LimitExceeded, MasklightError
+from masklight_server.callers import Callers
+from masklight_server.memory import MIB, Memory, NoMemory
 from masklight_server.settings import Settings
 
 ALWAYS_ADMITTED = 4  # calls, however much work they bring
 SHORTEST_DELAY, LONGEST_DELAY = 0.1, 10  # seconds
+DELAY_FOR_MEMORY = 1
 
 
 class Overloaded(MasklightError):
@@ -18,25 +21,34 @@ class Overloaded(MasklightError):
         self.retry_after = retry_after
 
 
-@dataclass(eq=False)
-class Ticket:
-    job: Job
-    bytes: int = 0
-    seconds: float = 0  # of all the workers, as estimated on arrival
-    forwards: int = 0
+class Ticket(Job):
+    """The job of a call on the server, with what it was expected to cost."""
+
+    def __init__(self, reserve: Callable[..., contextlib.AbstractContextManager[None]], batch_timeout: float) -> None:
+        super().__init__()
+        self.batch_timeout = batch_timeout
+        self.bytes = 0
+        self.expected_seconds = 0.0  # of all the workers
+        self.expected_forwards = 0
+        self._reserve = reserve
+
+    def reserving(self, size: int, batches: Sequence[int] = ()) -> contextlib.AbstractContextManager[None]:
+        return self._reserve(self, size, batches)
 
     def seconds_left(self, workers: int) -> float:
         """Once a call is under way, its own pace says more than the estimate."""
-        job, used = self.job, self.job.account.seconds / workers
-        if job.done < max(2, self.forwards / 50) or not self.forwards:
-            return max(0, self.seconds - used)
-        return max(0, max(self.forwards, job.planned) - job.done) * used / job.done
+        used = self.account.seconds / workers
+        if self.done < max(2, self.expected_forwards / 50) or not self.expected_forwards:
+            return max(0, self.expected_seconds - used)
+        return max(0, max(self.expected_forwards, self.planned) - self.done) * used / self.done
 
 
 class Admission:
-    def __init__(self, settings: Settings, workers: int) -> None:
+    def __init__(self, settings: Settings, workers: int, memory: Memory, callers: Callers) -> None:
         self._settings = settings
         self._workers = workers
+        self._memory = memory
+        self._callers = callers
         self._tickets: set[Ticket] = set()
         self._lock = threading.RLock()
 
@@ -50,32 +62,66 @@ class Admission:
             return sum(ticket.bytes for ticket in self._tickets)
 
     def seconds_left(self) -> list[float]:
+        """Of the calls that are making progress."""
         with self._lock:
-            return [ticket.seconds_left(self._workers) for ticket in self._tickets]
+            return [ticket.seconds_left(self._workers) for ticket in self._tickets - set(self._callers.stalled())]
+
+    def new_ticket(self) -> Ticket:
+        return Ticket(self._reserving, self._settings.max_batch_seconds)
 
     @contextlib.contextmanager
-    def ticket(self, job: Job) -> Iterator[Ticket]:
-        """Take one before the request is read, so that only so many are ever in memory."""
+    def seated(self, ticket: Ticket) -> Iterator[None]:
+        """Enter this before the request is read, so that only so many are ever in memory."""
         with self._lock:
-            if self.calls >= self._settings.max_calls:
+            if self.calls >= self._settings.max_calls and not self._evict_stalled(most=1):
                 raise self._refusal(f"{self.calls} calls are running")
-            self._tickets.add(ticket := Ticket(job))
+            self._tickets.add(ticket)
         try:
-            yield ticket
+            yield
         finally:
             with self._lock:
-                self._tickets.remove(ticket)
+                self._tickets.discard(ticket)
 
     def admit(self, ticket: Ticket, size: int, forwards: int, worker_seconds: float) -> None:
         seconds = worker_seconds / self._workers
         with self._lock:
-            if self.bytes and self.bytes + size > self._settings.max_queued_bytes:
-                raise self._refusal(f"requests of {self.bytes:,} bytes are in memory")
+            while self.bytes and self.bytes + size > self._settings.max_queued_bytes:
+                if not self._evict_stalled(most=1):
+                    raise self._refusal(f"requests of {self.bytes:,} bytes are in memory")
             # Calls take turns, so no other can delay this one by more than its own length.
             delays = [min(left, seconds) for left in self.seconds_left() if left]
             if len(delays) >= ALWAYS_ADMITTED and sum(delays) > self._settings.max_queued_seconds:
                 raise self._refusal(f"this call would wait {sum(delays):.1f} s for others")
-            ticket.bytes, ticket.forwards, ticket.seconds = size, forwards, seconds
+            ticket.bytes, ticket.expected_forwards, ticket.expected_seconds = size, forwards, seconds
+
+    def wait_until_idle(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self.calls and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    @contextlib.contextmanager
+    def _reserving(self, ticket: Ticket, size: int, batches: Sequence[int]) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(self._memory.reserving(ticket, size, batches))
+            except NoMemory as lack:
+                if lack.needed > lack.room or (self.calls <= 1 and not self._memory.loading):
+                    raise LimitExceeded(
+                        f"memory: {lack} beside its image, and the server has {max(0, lack.room) / MIB:,.0f} MiB for "
+                        "calls; send a smaller image or window, ask for less, or raise the limit (--max-memory)"
+                    ) from None
+                self._evict_stalled(most=self.calls)
+                raise Overloaded(f"{lack}, which other calls hold", DELAY_FOR_MEMORY) from None
+            yield
+
+    def _evict_stalled(self, most: int) -> bool:
+        """Cancel the calls that have waited longest for their callers, to make room."""
+        with self._lock:
+            stalled = [ticket for ticket in self._callers.stalled() if ticket in self._tickets][:most]
+            for ticket in stalled:
+                self._callers.hang_up(ticket)
+            self._tickets.difference_update(stalled)
+        return bool(stalled)
 
     def _refusal(self, cause: str) -> Overloaded:
         left = [seconds for seconds in self.seconds_left() if seconds]

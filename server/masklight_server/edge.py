@@ -5,13 +5,13 @@ import functools
 import logging
 import re
 import time
+import traceback
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import grpc
-from google.protobuf.message import DecodeError
 
 import masklight
 from masklight import Job
@@ -20,7 +20,9 @@ from masklight_client.errors import REQUEST_ID, RETRY_DELAY
 from masklight_client.v1 import masklight_pb2 as pb
 from masklight_client.wire import SERVICE
 from masklight_server.admission import Admission, Overloaded
+from masklight_server.callers import Callers
 from masklight_server.metrics import Metrics
+from masklight_server.parsing import parse_request
 from masklight_server.reasoning import Reasoning
 from masklight_server.service import Service
 from masklight_server.store import Store, UnknownModel
@@ -45,47 +47,36 @@ PROGRESS_SECONDS = 0.1
 
 
 class Edge:
-    def __init__(self, store: Store, admission: Admission, metrics: Metrics, workers: int) -> None:
+    def __init__(self, store: Store, admission: Admission, callers: Callers, metrics: Metrics, workers: int) -> None:
         self._store = store
         self._admission = admission
+        self._callers = callers
         self._metrics = metrics
         self._workers = workers
 
     def handlers(self) -> grpc.GenericRpcHandler:
-        """Each takes its one request as a stream, which leaves it unread until the call has a ticket."""
+        """Each is a stream both ways, which looks the same on the wire.
+
+        So a request stays unread until its call is admitted, and the call lasts until its answer has been taken.
+        """
         service = Service(self._store, Reasoning(self._metrics.registry))
         handlers: dict[str, Any] = {}
         for rpc, method in SERVICE.methods_by_name.items():
             handle = getattr(service, re.sub(r"\B([A-Z])", r"_\1", rpc).lower())
-            streams = method.server_streaming
-            make: Any = grpc.stream_stream_rpc_method_handler if streams else grpc.stream_unary_rpc_method_handler
-            answer = functools.partial(self._stream if streams else self._unary, rpc, handle)
-            handlers[rpc] = make(answer, response_serializer=getattr(pb, f"{rpc}Response").SerializeToString)
+            responses = functools.partial(_with_progress, rpc) if method.server_streaming else _only
+            handlers[rpc] = grpc.stream_stream_rpc_method_handler(
+                functools.partial(self._answer, rpc, functools.partial(responses, handle))
+            )
         return grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
 
     def count_unauthenticated(self, path: str) -> None:
         rpc = path.rpartition("/")[2]
         self._metrics.calls.labels(rpc if rpc in SERVICE.methods_by_name else "other", "", "UNAUTHENTICATED").inc()
 
-    def _unary(self, rpc: str, handle: Handler, messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
-        with self._call(rpc, messages, context) as (request, job):
-            return handle(request, job)
-
-    def _stream(self, rpc: str, handle: Handler, messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
-        update = getattr(pb, f"{rpc}Response")
-        with self._call(rpc, messages, context) as (envelope, job), ThreadPoolExecutor(1) as beside:
-            responses = handle(envelope, job)
-            while True:
-                response = beside.submit(next, responses, None)
-                while wait([response], PROGRESS_SECONDS).not_done:
-                    yield update(progress=pb.Progress(done=job.done, planned=job.planned))
-                if response.result() is None:
-                    return
-                yield update(progress=pb.Progress(done=job.done, planned=job.planned), response=response.result())
-
-    @contextlib.contextmanager
-    def _call(self, rpc: str, messages: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[tuple[Any, Job]]:
-        job, started = Job(), time.perf_counter()
+    def _answer(
+        self, rpc: str, responses: Callable[..., Any], messages: Iterator[bytes], context: grpc.ServicerContext
+    ) -> Iterator[bytes]:
+        job, started = self._admission.new_ticket(), time.perf_counter()
         # gRPC lets a handler run on after a deadline or a cancel; both end the RPC and so call this.
         if not context.add_callback(job.cancel):
             job.cancel()
@@ -94,25 +85,36 @@ class Edge:
         context.set_trailing_metadata(((REQUEST_ID, request_id),))
         name, code = "", grpc.StatusCode.CANCELLED
         try:
-            with self._admission.ticket(job) as ticket:
-                message, size = _read(rpc, messages)
+            with self._admission.seated(job):
+                message, size = self._receive(rpc, messages, context, job)
                 request = getattr(message, "request", message)
                 if model := self._store.models.get(getattr(request, "model", "")):
                     name, forwards = model.name, expected_forwards(request, model)
-                    self._admission.admit(ticket, size, forwards, forwards * model.seconds_a_forward)
-                job.check()
-                yield message, job
+                    self._admission.admit(job, size, forwards, forwards * model.seconds_a_forward)
+                # Its images are copied out of the message.
+                with job.reserving(size), contextlib.closing(responses(message, job)) as contents:
+                    for content in contents:
+                        with self._callers.waiting(job, context, receiving=False):
+                            yield content
             code = grpc.StatusCode.OK
         except Exception as failure:
             code, text = _status(failure, request_id)
+            context.set_code(code)
+            context.set_details(text.encode(errors="replace")[:LONGEST_MESSAGE].decode(errors="ignore"))
             if isinstance(failure, Overloaded):
                 delay = str(round(1000 * failure.retry_after))
                 context.set_trailing_metadata(((REQUEST_ID, request_id), (RETRY_DELAY, delay)))
-            context.abort(code, text.encode(errors="replace")[:LONGEST_MESSAGE].decode(errors="ignore"))
+            traceback.clear_frames(failure.__traceback__)  # frees its arrays now, not when the collector next runs
         finally:
             if code == grpc.StatusCode.CANCELLED and context.time_remaining() < 0.01:
                 code = grpc.StatusCode.DEADLINE_EXCEEDED
             self._record(rpc, name, code.name, request_id, time.perf_counter() - started, job)
+
+    def _receive(self, rpc: str, messages: Iterator[bytes], context: grpc.ServicerContext, job: Job) -> tuple[Any, int]:
+        with self._callers.waiting(job, context, receiving=True):
+            content = next(messages, b"")
+        with job.reserving(len(content)):
+            return parse_request(rpc, content), len(content)
 
     def _record(self, rpc: str, model: str, code: str, request_id: str, seconds: float, job: Job) -> None:
         metrics = self._metrics
@@ -126,12 +128,24 @@ class Edge:
         log.info("call", extra={"fields": fields | {"seconds": round(seconds, 4)}})
 
 
-def _read(rpc: str, messages: Iterator[bytes]) -> tuple[Any, int]:
-    content = next(messages, b"")
-    try:
-        return getattr(pb, f"{rpc}Request").FromString(content), len(content)
-    except DecodeError:
-        raise masklight.InvalidInput(f"the message is no {rpc}Request") from None
+def _only(handle: Handler, request: Any, job: Job) -> Iterator[bytes]:
+    yield handle(request, job).SerializeToString()
+
+
+def _with_progress(rpc: str, handle: Handler, envelope: Any, job: Job) -> Iterator[bytes]:
+    responses, kind = handle(envelope, job), getattr(pb, f"{rpc}Response")
+
+    def update(response: Any = None) -> Any:
+        return kind(progress=pb.Progress(done=job.done, planned=job.planned), response=response).SerializeToString()
+
+    with ThreadPoolExecutor(1) as beside:
+        while True:
+            response = beside.submit(next, responses, None)
+            while wait([response], PROGRESS_SECONDS).not_done:
+                yield update()
+            if response.result() is None:
+                return
+            yield update(response.result())
 
 
 def _status(failure: Exception, request_id: str) -> tuple[grpc.StatusCode, str]:

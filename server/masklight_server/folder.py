@@ -1,31 +1,43 @@
 """Keeps a store in step with a folder of model files."""
 
-import functools
 import logging
+import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-import masklight
-from masklight import Limits, MasklightError
+from masklight import MasklightError, Model, ModelError
 from masklight_server.store import Store
 
 log = logging.getLogger(__name__)
 
 Stamps = dict[Path, tuple[int, ...] | None]
 
+PATIENCE = 3.0  # seconds, after which a load goes on in the background and the next begins
+
+
+class TryLater(MasklightError):
+    """A load that failed only because the server is busy."""
+
 
 class ModelFolder:
     """`on_load` gets a model's name, and "loaded", "failed" or "removed"."""
 
     def __init__(
-        self, folder: Path, store: Store, device: str, limits: Limits, on_load: Callable[[str, str], None]
+        self, folder: Path, store: Store, load: Callable[[Path], Model], on_load: Callable[[str, str], None]
     ) -> None:
         self._folder = folder
         self._store = store
-        self._load = functools.partial(masklight.load, device=device, limits=limits)
+        self._load = load
         self._on_load = on_load
         self._tried: dict[str, Stamps] = {}  # each model's files, as they were when it was last read
         self._changed: dict[str, Stamps] = {}  # and at the last look, where they differed from that
+        self._with_contract: set[str] = set()  # the served models that have one
+        self._loads: dict[str, threading.Thread] = {}
+
+    def load_all(self) -> None:
+        self.refresh(wait_for_copies=False)
+        for load in self._loads.values():
+            load.join()
 
     def refresh(self, *, wait_for_copies: bool = True) -> None:
         """Act on files that have changed, and then stayed as they are since the last call."""
@@ -38,7 +50,8 @@ class ModelFolder:
         # Any of these may hold a model's weights or labels.
         others = [path for path in entries if path.suffix.lower() not in (".onnx", ".toml")]
         before, self._changed = self._changed, {}
-        for name in sorted(paths.keys() | self._tried.keys()):
+        self._loads = {name: load for name, load in self._loads.items() if load.is_alive()}
+        for name in sorted({*paths, *self._tried.copy()} - self._loads.keys()):
             tried = self._tried.get(name)
             if tried is not None and name not in self._store.failures and _stamps(tried) == tried:
                 continue
@@ -49,36 +62,44 @@ class ModelFolder:
             if wait_for_copies and before.get(name) != stamps:
                 self._changed[name] = stamps
             elif name in paths:
-                self._replace(name, paths[name], stamps)
+                self._loads[name] = load = threading.Thread(
+                    target=self._replace, args=[paths[name], stamps], daemon=True
+                )
+                load.start()
+                load.join(PATIENCE)
             else:
                 self._remove(name)
 
-    def _replace(self, name: str, path: Path, stamps: Stamps) -> None:
+    def _replace(self, path: Path, stamps: Stamps) -> None:
         """Calls that have begun keep the old model, and so does the store unless the new one loads and runs."""
-        store = self._store
+        name, contract = path.stem, path.with_suffix(".toml")
         try:
+            if name in self._with_contract and not stamps[contract]:
+                raise ModelError(f"{contract.name} has gone; put it back, or leave an empty one if none is needed")
             model = self._load(path)
-            model.warm_up()
+        except TryLater:
+            return
         except Exception as failure:  # one model's fault must not stop the others
             expected = isinstance(failure, MasklightError)
             reason = str(failure) if expected else "the server's log has the cause"
             log.error("can't serve %r: %s", name, reason, exc_info=None if expected else failure)
-            store.failures, self._tried[name] = store.failures | {name: reason}, stamps
+            self._tried[name] = stamps
+            self._store.fail(name, reason)
             self._on_load(name, "failed")
             return
         files = _stamps(model.classifier.files)
         if any(stamps.get(file, stamp) != stamp for file, stamp in files.items()):
             return  # it changed while it was read
-        store.models = dict(sorted((store.models | {name: model}).items()))
-        store.failures = {other: reason for other, reason in store.failures.items() if other != name}
         self._tried[name] = files
+        if stamps[contract]:
+            self._with_contract.add(name)
+        self._store.put(name, model)
         log.info("loaded %r on %s, digest %s", name, model.device, model.digest)
         self._on_load(name, "loaded")
 
     def _remove(self, name: str) -> None:
-        store = self._store
-        store.models = {other: model for other, model in store.models.items() if other != name}
-        store.failures = {other: reason for other, reason in store.failures.items() if other != name}
+        self._store.put(name, None)
+        self._with_contract.discard(name)
         del self._tried[name]
         log.info("removed %r", name)
         self._on_load(name, "removed")

@@ -8,15 +8,18 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from masklight import __version__
-from masklight.runtime.device import Device, nvidia_driver
+from masklight.runtime.device import Device
+from masklight.runtime.nvidia import nvidia_driver
 from masklight_server.admission import Admission
+from masklight_server.memory import Memory
 from masklight_server.store import Store
 
 SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
 
 
 class Metrics(Collector):
-    def __init__(self, store: Store, admission: Admission, device: Device) -> None:
+    def __init__(self, store: Store, admission: Admission, memory: Memory, device: Device) -> None:
+        self._memory = memory
         self._store = store
         self._admission = admission
         self._device = device
@@ -41,6 +44,8 @@ class Metrics(Collector):
             "calls_in_flight": ("Calls that have been admitted.", admission.calls),
             "queued_batches": ("Batches that wait for a worker.", device.workers.waiting),
             "queued_bytes": ("The size of the admitted requests.", admission.bytes),
+            "memory_limit_bytes": ("What the server keeps its memory under.", self._memory.limit),
+            "memory_reserved_bytes": ("What running calls may yet allocate.", self._memory.reserved),
             "queued_work_seconds": ("The time to finish the admitted calls.", sum(admission.seconds_left())),
             "device_workers": ("Threads that run batches.", device.workers.count),
             "gpu_unused": (

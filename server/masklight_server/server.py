@@ -1,33 +1,44 @@
 """A running server: the service with health and reflection, its metrics and probes, and its upkeep."""
 
+import functools
 import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
+from wsgiref.simple_server import WSGIServer
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from masklight import DeviceError, Limits, MasklightError
+from masklight.runtime.blas import one_blas_thread
 from masklight.runtime.device import Device
+from masklight_client.addresses import is_loopback
 from masklight_client.wire import SERVICE
 from masklight_server.admission import Admission
+from masklight_server.callers import Callers
 from masklight_server.edge import Edge
 from masklight_server.folder import ModelFolder
+from masklight_server.loading import load_to_serve
+from masklight_server.memory import Memory
 from masklight_server.metrics import Metrics
-from masklight_server.probes import serve_http
+from masklight_server.probes import Guard, serve_http
+from masklight_server.process_memory import return_freed_memory
 from masklight_server.settings import Settings
+from masklight_server.side_services import SideServices
 from masklight_server.store import Store
 from masklight_server.tls import Certificates, check_exposure
-from masklight_server.tokens import TokenCheck
+from masklight_server.tokens import TokenCheck, Tokens
 
 log = logging.getLogger(__name__)
 
-SPARE_THREADS = 16  # beyond the admitted calls', for health checks and refusals
+SPARE_THREADS = 16  # beyond the admitted calls', for refusals
 DEVICE_FAILURES = 3  # in a row
+MEMORY_WATCH_SECONDS = 0.02
+UNWINDING_SECONDS = 2  # for cancelled calls to end
 
 
 class Server:
@@ -36,65 +47,65 @@ class Server:
     def __init__(self, models: Store | Path, device: Device, limits: Limits, settings: Settings) -> None:
         check_exposure(settings)
         self._device = device
+        self._settings = settings
         self._store = models if isinstance(models, Store) else Store()
         self._ready = False
-        admission = Admission(settings, device.workers.count)
-        metrics = Metrics(self._store, admission, device)
-        edge = Edge(self._store, admission, metrics, device.workers.count)
-        tokens = [TokenCheck(settings.token_file, edge.count_unauthenticated)] if settings.token_file else []
-        certificates = [Certificates(settings)] if settings.tls_cert else []
-        self._refreshes: list[Callable[[], None]] = [each.refresh for each in tokens]
-        self._refreshes += [each.refresh for each in certificates]
+        self._stopped = threading.Event()
+        self._tokens = Tokens(settings.token_file) if settings.token_file else None
+        self._certificates = Certificates(settings) if settings.tls_cert else None
+        self._credentials = [each for each in (self._tokens, self._certificates) if each]
 
-        threads = ThreadPoolExecutor(settings.max_calls + SPARE_THREADS)
-        self._server = grpc.server(threads, [edge.handlers()], [*tokens], _options(limits, settings))
+        workers = device.workers.count
+        self._memory, self._callers = Memory(settings.max_memory, workers), Callers()
+        self._admission = Admission(settings, workers, self._memory, self._callers)
+        # Room for an image, a map and a region, unless gRPC's own copies of that would be too much.
+        self._largest_message = min(3 * limits.bytes + 2**20, self._memory.limit // 8, 2**31 - 1)
+        metrics = Metrics(self._store, self._admission, self._memory, device)
         self._health = health.HealthServicer()
-        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
-        services = [SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
-        reflection.enable_server_reflection(services, self._server)
+        self._server = self._grpc_server(Edge(self._store, self._admission, self._callers, metrics, workers))
 
-        self._http, self.metrics_url = None, None
-        if settings.metrics_port is not None:
-            try:
-                self._http = serve_http(settings.host, settings.metrics_port, metrics.registry, lambda: self._ready)
-            except OSError as failure:
-                where = settings.address(settings.metrics_port)
-                raise MasklightError(f"can't listen on {where} ({failure.strerror}); change --metrics-port") from None
-            self.metrics_url = f"http://{settings.address(self._http.server_port)}/metrics"
-        if isinstance(models, Path):
-            folder = ModelFolder(
-                models, self._store, device.name, limits, lambda *labels: metrics.loads.labels(*labels).inc()
-            )
-            folder.refresh(wait_for_copies=False)
-            self._refreshes.append(folder.refresh)
+        self._http = None if settings.metrics_port is None else self._serve_http(settings.metrics_port, metrics)
+        self.metrics_url = self._http and f"http://{settings.address(self._http.server_port)}/metrics"
+        self._folder = self._load_folder(models, limits, metrics) if isinstance(models, Path) else None
 
         # Only now, so that a caller is refused and tries another replica, rather than waits for this one's models.
-        self.address = settings.address(self._listen(settings, certificates))
-        self._report_readiness()
+        self._memory.note_idle()
+        self._refresh_credentials()
+        self.address = settings.address(self._listen())
         self._server.start()
-        if not self._ready:
+        threading.Thread(target=self._watch_memory, daemon=True).start()
+        if not self._store.models:
             log.warning("not ready: the folder has no model that loads; it is watched for one")
 
     def keep_up(self, stopping: threading.Event, seconds: float) -> None:
         """Follow the files until `stopping` is set. Raises if the device fails for good, which only a restart cures."""
-        failures = 0
+        failures: list[DeviceError] = []
+
+        def follow_models() -> None:
+            while len(failures) < DEVICE_FAILURES and not stopping.wait(seconds):
+                if self._folder:
+                    self._folder.refresh()
+                try:
+                    self._device.check()
+                    failures.clear()
+                except DeviceError as failure:
+                    log.error("%s", failure)
+                    failures.append(failure)
+
+        # On a thread of their own, because models and devices can hang, and credentials and signals must not wait.
+        threading.Thread(target=follow_models, daemon=True).start()
         while not stopping.wait(seconds):
-            for refresh in self._refreshes:
-                refresh()
-            self._report_readiness()
-            try:
-                self._device.check()
-                failures = 0
-            except DeviceError as failure:
-                log.error("%s", failure)
-                if (failures := failures + 1) == DEVICE_FAILURES:
-                    raise
+            self._refresh_credentials()
+            if len(failures) == DEVICE_FAILURES:
+                raise failures[-1]
 
     def stop(self, grace: float = 0) -> None:
         """Fail readiness, give running calls `grace` seconds, then cancel them."""
-        self._ready = False
         self._health.enter_graceful_shutdown()
+        self._ready = False
         self._server.stop(grace).wait()
+        self._admission.wait_until_idle(UNWINDING_SECONDS)
+        self._stopped.set()
         if self._http:
             self._http.shutdown()
             self._http.server_close()
@@ -105,26 +116,75 @@ class Server:
     def __exit__(self, *exception: object) -> None:
         self.stop()
 
-    def _listen(self, settings: Settings, certificates: list[Certificates]) -> int:
-        address = settings.address(settings.port)
+    def _grpc_server(self, edge: Edge) -> grpc.Server:
+        interceptors: list[grpc.ServerInterceptor] = [SideServices(self._callers)]
+        if self._tokens:
+            interceptors.insert(0, TokenCheck(self._tokens, edge.count_unauthenticated))
+        threads = ThreadPoolExecutor(self._settings.max_calls + SPARE_THREADS)
+        server = grpc.server(threads, [edge.handlers()], interceptors, _options(self._largest_message, self._settings))
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
+        reflection.enable_server_reflection([SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
+        return server
+
+    def _serve_http(self, port: int, metrics: Metrics) -> WSGIServer:
+        host = self._settings.host
+        probes: dict[str, Callable[[], bool]] = {"/healthz": self._is_alive, "/readyz": lambda: self._ready}
+        guard = Guard() if is_loopback(host) else Guard(self._tokens, self._certificates)
         try:
-            if certificates:
-                return self._server.add_secure_port(address, certificates[0].credentials())
+            return serve_http(host, port, metrics.registry, probes, guard, self._certificates)
+        except OSError as failure:
+            where = self._settings.address(port)
+            raise MasklightError(f"can't listen on {where} ({failure.strerror}); change --metrics-port") from None
+
+    def _load_folder(self, path: Path, limits: Limits, metrics: Metrics) -> ModelFolder:
+        load = functools.partial(
+            load_to_serve,
+            device=self._device.name,
+            limits=limits,
+            memory=self._memory,
+            batch_timeout=self._settings.max_batch_seconds,
+        )
+        folder = ModelFolder(path, self._store, load, lambda *labels: metrics.loads.labels(*labels).inc())
+        folder.load_all()
+        return folder
+
+    def _listen(self) -> int:
+        address = self._settings.address(self._settings.port)
+        try:
+            if self._certificates:
+                return self._server.add_secure_port(address, self._certificates.credentials())
             return self._server.add_insecure_port(address)
         except RuntimeError:
             raise MasklightError(f"can't listen on {address}; if it is in use, change --port") from None
 
-    def _report_readiness(self) -> None:
-        self._ready = bool(self._store.models)
+    def _is_alive(self) -> bool:
+        """A batch that outlasts its timeout is stopped between operators. One that goes on needs a restart."""
+        return self._device.workers.longest_running < 2 * self._settings.max_batch_seconds
+
+    @one_blas_thread()  # for the server's life, which spares each call setting it
+    def _watch_memory(self) -> None:
+        while not self._stopped.wait(MEMORY_WATCH_SECONDS):
+            uploads = self._callers.large_uploads()
+            if uploads and not self._memory.can_receive(self._largest_message):
+                for upload in uploads[1:] or uploads:  # the oldest may yet fit alone
+                    self._callers.hang_up(upload)
+                return_freed_memory()
+            elif not (uploads or self._admission.calls):
+                self._memory.note_idle()
+
+    def _refresh_credentials(self) -> None:
+        for each in self._credentials:
+            each.refresh()
+        self._ready = bool(self._store.models) and all(each.usable for each in self._credentials)
         reply = health_pb2.HealthCheckResponse
         for service in ("", SERVICE.full_name):
             self._health.set(service, reply.SERVING if self._ready else reply.NOT_SERVING)
 
 
-def _options(limits: Limits, settings: Settings) -> list[tuple[str, int]]:
+def _options(largest_message: int, settings: Settings) -> list[tuple[str, int]]:
     return [
         ("grpc.so_reuseport", 0),  # or two servers would share a port in silence
-        ("grpc.max_receive_message_length", min(3 * limits.bytes + 2**20, 2**31 - 1)),  # image, map and region
+        ("grpc.max_receive_message_length", largest_message),
         # Only a reconnection finds new replicas, or checks a certificate again. Running calls go on.
         ("grpc.max_connection_age_ms", round(1000 * settings.connection_age_seconds)),
         ("grpc.keepalive_time_ms", 60_000),  # frees the tickets of callers that have vanished

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from masklight import Explanation, Job
-from masklight.describe import method_infos, resolved_contract
+from masklight import Explanation, Job, __version__
+from masklight.describe import method_infos
 from masklight_client.v1 import masklight_pb2 as pb
 from masklight_client.wire import to_struct
 from masklight_server import convert
 from masklight_server.reasoning import Reasoning
 from masklight_server.store import Store
+
+COPIES_TO_SEND = 5  # of a map, from its array through protobuf to gRPC's buffers
 
 
 class Service:
@@ -19,7 +21,7 @@ class Service:
     def explain(self, request: pb.ExplainRequest, job: Job) -> pb.ExplainResponse:
         explanations = _listed(self._store.get(request.model).explain(**convert.explain_arguments(request), job=job))
         self._observe(request.model, explanations)
-        return pb.ExplainResponse(explanations=convert.encode(explanations))
+        return _explain_response(explanations, job)
 
     def explain_stream(self, envelope: pb.ExplainStreamRequest, job: Job) -> Iterator[pb.ExplainResponse]:
         request = envelope.request
@@ -27,15 +29,17 @@ class Service:
             yield self.explain(request, job)
             return
         for result in self._store.get(request.model).explain_stream(**convert.explain_arguments(request), job=job):
-            yield pb.ExplainResponse(explanations=convert.encode(_listed(result)))
+            yield _explain_response(_listed(result), job)
         self._observe(request.model, _listed(result))
 
     def evaluate(self, request: pb.EvaluateRequest, job: Job) -> pb.EvaluateResponse:
         evaluations = list(
             self._store.get(request.model).compare(**convert.compare_arguments(request), job=job).values()
         )
-        self._observe(request.model, [each.explanation for each in evaluations if each.explanation])
-        return pb.EvaluateResponse(evaluations=convert.encode(evaluations))
+        explanations = [each.explanation for each in evaluations if each.explanation]
+        self._observe(request.model, explanations)
+        with job.reserving(_bytes_to_send(explanations)):
+            return pb.EvaluateResponse(evaluations=convert.encode(evaluations))
 
     def evaluate_stream(self, envelope: pb.EvaluateStreamRequest, job: Job) -> Iterator[pb.EvaluateResponse]:
         yield self.evaluate(envelope.request, job)
@@ -51,9 +55,11 @@ class Service:
             pb.ModelInfo(
                 name=name,
                 digest=model.digest,
+                weights_digest=model.weights_digest,
+                version=__version__,
                 device=model.device,
                 labels=model.labels,
-                contract=to_struct(resolved_contract(model.classifier)),
+                contract=to_struct(model.classifier.contract),
                 methods=convert.encode(method_infos(model.classifier)),
             )
             for name, model in models.items()
@@ -68,6 +74,15 @@ class Service:
             self._reasoning.observe_prediction(model, first.top_label, first.top_score)
         for explanation in explanations:
             self._reasoning.observe_map(model, explanation)
+
+
+def _explain_response(explanations: list[Explanation], job: Job) -> pb.ExplainResponse:
+    with job.reserving(_bytes_to_send(explanations)):
+        return pb.ExplainResponse(explanations=convert.encode(explanations))
+
+
+def _bytes_to_send(explanations: list[Explanation]) -> int:
+    return COPIES_TO_SEND * sum(each.saliency.nbytes * (1 + (each.standard_error is not None)) for each in explanations)
 
 
 def _listed(result: Explanation | list[Explanation]) -> list[Explanation]:

@@ -12,6 +12,8 @@ class Settings:
     max_calls: int = 32
     max_queued_seconds: float = 10
     max_queued_bytes: int = 2**29
+    max_memory: int | None = None
+    max_batch_seconds: float = 30
     tls_cert: Path | None = None
     tls_key: Path | None = None
     tls_client_ca: Path | None = None

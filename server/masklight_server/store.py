@@ -1,5 +1,6 @@
 """The models that a server offers, by name."""
 
+import threading
 from collections.abc import Mapping
 
 from masklight import MasklightError, Model, ModelError
@@ -15,6 +16,17 @@ class Store:
     def __init__(self, models: Mapping[str, Model] | None = None) -> None:
         self.models = dict(models or {})
         self.failures: dict[str, str] = {}  # why each file's latest version didn't load
+        self._changing = threading.Lock()
+
+    def put(self, name: str, model: Model | None) -> None:
+        """None removes it."""
+        with self._changing:
+            self.models = {other: each for other, each in sorted((self.models | {name: model}).items()) if each}
+            self.failures = {other: reason for other, reason in self.failures.items() if other != name}
+
+    def fail(self, name: str, reason: str) -> None:
+        with self._changing:
+            self.failures = self.failures | {name: reason}
 
     def get(self, name: str) -> Model:
         models, failures = self.models, self.failures

@@ -2,9 +2,11 @@
 
 import logging
 import ssl
+from datetime import UTC, datetime
 from typing import Any
 
 import grpc
+from cryptography import x509
 
 from masklight import MasklightError
 from masklight_client.addresses import is_loopback
@@ -26,10 +28,15 @@ def check_exposure(settings: Settings) -> None:
 
 class Certificates:
     def __init__(self, settings: Settings) -> None:
+        self.mutual = settings.tls_client_ca is not None
         self._files = (settings.tls_key, settings.tls_cert, settings.tls_client_ca)
-        self._contents = self._read()
+        self._contents, self.context, self.expires = self._read()
         self._fresh: grpc.ServerCertificateConfiguration | None = None
         self._problem = ""
+
+    @property
+    def usable(self) -> bool:
+        return datetime.now(UTC) < self.expires
 
     def credentials(self) -> grpc.ServerCredentials:
         def take_fresh() -> Any:
@@ -37,19 +44,19 @@ class Certificates:
             fresh, self._fresh = self._fresh, None
             return fresh
 
-        return grpc.dynamic_ssl_server_credentials(self._configuration(), take_fresh, self._files[2] is not None)
+        return grpc.dynamic_ssl_server_credentials(self._configuration(), take_fresh, self.mutual)
 
     def refresh(self) -> None:
-        """New connections get the files' new contents. A key and a certificate that don't match change nothing."""
+        """New connections get the files' new contents, once the key matches and the certificate is in date."""
         try:
-            contents, self._problem = self._read(), ""
+            (contents, context, expires), self._problem = self._read(), ""
         except MasklightError as failure:
             if self._problem != str(failure):
                 log.error("keeping the old certificate: %s", failure)
             self._problem = str(failure)
             return
         if contents != self._contents:
-            self._contents = contents
+            self._contents, self.context, self.expires = contents, context, expires
             self._fresh = self._configuration()
             log.info("loaded a new certificate")
 
@@ -57,7 +64,7 @@ class Certificates:
         key, certificate, authority = self._contents
         return grpc.ssl_server_certificate_configuration([(key, certificate)], authority or None)
 
-    def _read(self) -> list[bytes]:
+    def _read(self) -> tuple[list[bytes], ssl.SSLContext, datetime]:
         key, certificate, authority = self._files
         try:
             contents = [path.read_bytes() if path else b"" for path in self._files]
@@ -66,6 +73,11 @@ class Certificates:
             context.load_cert_chain(str(certificate), key, password="")
             if authority:
                 context.load_verify_locations(authority)
-        except OSError as failure:
+                context.verify_mode = ssl.CERT_OPTIONAL  # the probes need none
+            own = x509.load_pem_x509_certificates(contents[1])[0]
+        except (OSError, ValueError) as failure:
             raise MasklightError(f"the TLS files aren't a PEM certificate with its plain key: {failure}") from None
-        return contents
+        start, end = own.not_valid_before_utc, own.not_valid_after_utc
+        if not start <= datetime.now(UTC) < end:
+            raise MasklightError(f"the certificate is valid only from {start:%F %R} to {end:%F %R} UTC")
+        return contents, context, end

@@ -35,6 +35,6 @@ def evaluate(image: Path, saliency: Path | None, out: Path | None, as_json: bool
         if result.explanation:
             values = result.explanation.saliency
         else:
-            values = read_samples(saliency or b"", pictures.ALREADY_CHECKED).values.squeeze().astype("float32")
+            values = read_samples(saliency or b"", pictures.ALREADY_CHECKED).decoded()[0].squeeze().astype("float32")
         picture = pictures.read_picture(image, values.shape, parameters["window"], parameters["input"])
         figures.save(figures.curves_figure(picture, values, result), out)

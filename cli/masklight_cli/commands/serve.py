@@ -1,6 +1,8 @@
 import logging
+import os
 import signal
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +47,17 @@ LEVELS = click.Choice(["info", "warning", "error"], case_sensitive=False)
     default=Settings.max_queued_bytes,
     help="Refuse requests beyond this in all.",
 )
+@click.option(
+    "--max-memory",
+    type=click.IntRange(1),
+    help="Stay under this many bytes. By default the models' and 3.5 GiB, and never more than the container's limit.",
+)
+@click.option(
+    "--max-batch-seconds",
+    type=POSITIVE,
+    default=Settings.max_batch_seconds,
+    help="Fail a call whose model takes longer over one batch.",
+)
 @limit_options
 @click.option("--reload-seconds", type=POSITIVE, default=1.0, help="How often to look for changed files.")
 @click.option("--grace-seconds", type=click.FloatRange(0), default=60.0, help="How long calls may run after SIGTERM.")
@@ -60,6 +73,10 @@ def serve(models: Path, device: str, reload_seconds: float, grace_seconds: float
 
     Each option is also an environment variable, such as MASKLIGHT_METRICS_PORT.
     """
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # gRPC's core would write lines that aren't JSON
+    on_stop_signal(lambda: os._exit(0))  # until the server is up, there is nothing to drain
+
+    from masklight import DeviceError
     from masklight.runtime.device import open_device
     from masklight_cli.connection import take_limits
     from masklight_server.logs import log_as_json
@@ -70,10 +87,18 @@ def serve(models: Path, device: str, reload_seconds: float, grace_seconds: float
     limits = take_limits(rest)
     server = Server(models, open_device(device), limits, Settings(**rest))
     stopping = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stopping.set())
+    on_stop_signal(stopping.set)
     log.info("listening on %s, metrics at %s", server.address, server.metrics_url)
-    with server:
+    # It ends with _exit, because an ordinary exit would wait for a model that hangs.
+    try:
         server.keep_up(stopping, reload_seconds)
-        log.info("draining")
-        server.stop(grace_seconds)
+    except DeviceError:
+        os._exit(1)
+    log.info("draining")
+    server.stop(grace_seconds)
+    os._exit(0)
+
+
+def on_stop_signal(action: Callable[[], None]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: action())

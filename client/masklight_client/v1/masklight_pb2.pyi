@@ -80,7 +80,7 @@ class Image(google.protobuf.message.Message):
     TENSOR_FIELD_NUMBER: builtins.int
     FILE_FIELD_NUMBER: builtins.int
     file: builtins.bytes
-    """The bytes of a PNG, JPEG, TIFF, .npy, raw MSTAR or SICD file."""
+    """The bytes of a PNG, JPEG, TIFF, .npy, .mat, raw MSTAR or SICD file."""
     @property
     def tensor(self) -> global___Tensor:
         """Height × width, or height × width × channels."""
@@ -152,7 +152,7 @@ global___Region = Region
 
 @typing.final
 class Target(google.protobuf.message.Message):
-    """A class, or a group of classes that is scored as their sum."""
+    """A class, or a group of classes that is scored as the probability of any of them."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -258,7 +258,7 @@ class Provenance(google.protobuf.message.Message):
     model: builtins.str
     """The model's name."""
     model_digest: builtins.str
-    """The SHA-256 of the model's file, followed by any files of weights."""
+    """A SHA-256 over the model's weights and its contract."""
     device: builtins.str
     """"cpu" or "cuda"."""
     precision: builtins.str
@@ -435,7 +435,7 @@ class Explanation(google.protobuf.message.Message):
     forwards: builtins.int
     """How many images went through the model for the call."""
     stability: builtins.float
-    """The expected correlation with the map that another seed would give, from 0 to 1."""
+    """The expected correlation with the map that another seed would give, from 0 to 1. 0, with a warning, if unknown."""
     informative: builtins.bool
     """False if the score hardly moved under masking, or the map is flat."""
     @property
@@ -464,7 +464,7 @@ class Explanation(google.protobuf.message.Message):
 
     @property
     def standard_error(self) -> global___Tensor:
-        """On request: float32, of the map's size."""
+        """On request: float32, of the map's size. Infinite if unknown."""
 
     @property
     def seen(self) -> global___Box:
@@ -1198,14 +1198,20 @@ class ModelInfo(google.protobuf.message.Message):
     LABELS_FIELD_NUMBER: builtins.int
     CONTRACT_FIELD_NUMBER: builtins.int
     METHODS_FIELD_NUMBER: builtins.int
+    WEIGHTS_DIGEST_FIELD_NUMBER: builtins.int
+    VERSION_FIELD_NUMBER: builtins.int
     name: builtins.str
     """The name to ask for."""
     error: builtins.str
     """Why it couldn't be loaded, in which case the fields below are empty."""
     digest: builtins.str
-    """The SHA-256 of its file, followed by any files of weights."""
+    """A SHA-256 over its weights and its contract."""
     device: builtins.str
     """"cpu" or "cuda"."""
+    weights_digest: builtins.str
+    """The SHA-256 of its file, followed by any files of weights."""
+    version: builtins.str
+    """Masklight's version."""
     @property
     def labels(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The label of each class."""
@@ -1228,9 +1234,11 @@ class ModelInfo(google.protobuf.message.Message):
         labels: collections.abc.Iterable[builtins.str] | None = ...,
         contract: google.protobuf.struct_pb2.Struct | None = ...,
         methods: collections.abc.Iterable[global___MethodInfo] | None = ...,
+        weights_digest: builtins.str = ...,
+        version: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_error", b"_error", "contract", b"contract", "error", b"error"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_error", b"_error", "contract", b"contract", "device", b"device", "digest", b"digest", "error", b"error", "labels", b"labels", "methods", b"methods", "name", b"name"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_error", b"_error", "contract", b"contract", "device", b"device", "digest", b"digest", "error", b"error", "labels", b"labels", "methods", b"methods", "name", b"name", "version", b"version", "weights_digest", b"weights_digest"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_error", b"_error"]) -> typing.Literal["error"] | None: ...
 
 global___ModelInfo = ModelInfo

@@ -3,23 +3,16 @@
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import onnx
 
 from masklight.arrays import Floats
-from masklight.contract.graph import with_free_batch
+from masklight.contract.graph import has_float16_weights, with_free_batch
 from masklight.contract.inputs import InputSpec
+from masklight.contract.probing import same_to_rounding, score_images
+from masklight.runtime.call import checkpoint
 from masklight.runtime.network import Network
 
 DYNAMIC_QUANTISATION = ("DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM")
-
-
-def score_images(network: Network, spec: InputSpec, images: Floats) -> Floats:
-    """One row of outputs for each of a few images."""
-    runs = network.runs(np.arange(len(images)), len(images))
-    return np.concatenate(
-        [network.run(spec.arrange(images[rows])).reshape(len(rows), -1)[:real] for rows, real in runs]
-    )
 
 
 def settle_batching(
@@ -40,10 +33,9 @@ def settle_batching(
             reason = "any size: the batch-1 graph was opened up, and probe images score the same"
         scores = score_images(batched, spec, probes)
     except Exception:  # whatever a batch trips over, the graph still runs as it is
+        checkpoint()
         return model, singly, "one image at a time: the graph fails on a batch"
 
-    tolerance = 1e-2 if expected.dtype == np.float16 else 1e-4
-    scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    if scores.shape != expected.shape or not np.allclose(scores, expected, 0, tolerance * scale, equal_nan=True):
+    if not same_to_rounding(scores, expected, float16=has_float16_weights(model.graph)):
         return model, singly, "one image at a time: in a batch, probe images score differently"
     return batched_model, batched, reason

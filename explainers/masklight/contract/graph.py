@@ -1,5 +1,6 @@
 """Reading an ONNX file, and the few edits that make its graph easier to feed."""
 
+import glob
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,6 +17,18 @@ Dims = tuple[int | None, ...]
 RESHAPING = frozenset(
     ["Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Cast", "Dropout", "QuantizeLinear", "DequantizeLinear"]
 )
+# Operators with a quantised result, and the position of its scale among their inputs. Its zero point follows that.
+QUANTISING = {
+    "QuantizeLinear": 1,
+    "QLinearSoftmax": 3,
+    "QLinearSigmoid": 3,
+    "QLinearGlobalAveragePool": 3,
+    "QLinearConv": 6,
+    "QLinearMatMul": 6,
+    "QLinearAdd": 6,
+    "QLinearMul": 6,
+    "QGemm": 7,
+}
 OLDEST_OPSET = 7
 LARGEST_MESSAGE = 2**31 - 2**24
 
@@ -62,6 +75,12 @@ def read_graph(path: Path) -> tuple[onnx.ModelProto, str, list[Path]]:
     return model, digest.hexdigest(), files
 
 
+def stored_bytes(path: Path) -> int:
+    """Of a model's file, and of those that exporters name after it for its weights."""
+    files = path.parent.glob(f"{glob.escape(path.name)}*")
+    return sum(file.stat().st_size for file in files if file.is_file())
+
+
 def _uses_standard_operators(model: onnx.ModelProto) -> bool:
     return any(node.domain in ("", "ai.onnx") for node in model.graph.node)
 
@@ -85,6 +104,17 @@ def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
 
 def producers(graph: onnx.GraphProto) -> dict[str, onnx.NodeProto]:
     return {name: node for node in graph.node for name in node.output}
+
+
+def constants(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
+    nodes = (node for node in graph.node if node.op_type == "Constant" and node.attribute[0].name == "value")
+    return {tensor.name: tensor for tensor in graph.initializer} | {
+        node.output[0]: node.attribute[0].t for node in nodes
+    }
+
+
+def has_float16_weights(graph: onnx.GraphProto) -> bool:
+    return any(tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in constants(graph).values())
 
 
 def last_operation(graph: onnx.GraphProto, name: str) -> onnx.NodeProto | None:
@@ -118,6 +148,21 @@ def remove_zipmaps(graph: onnx.GraphProto) -> None:
             outputs[name].CopyFrom(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [None, None]))
 
 
+def dequantise_outputs(graph: onnx.GraphProto) -> None:
+    """Turn the 8-bit outputs of a fully quantised graph into the real values that they stand for."""
+    for value in graph.output:
+        made_by = producers(graph)
+        last = source = made_by.get(value.name)
+        while source is not None and source.op_type in RESHAPING - {"QuantizeLinear", "DequantizeLinear", "Cast"}:
+            source = made_by.get(source.input[0])
+        is_8_bit = value.type.tensor_type.elem_type in (onnx.TensorProto.UINT8, onnx.TensorProto.INT8)
+        if is_8_bit and last and source and source.op_type in QUANTISING:
+            last.output[0] = f"{value.name}_quantised"
+            scale_and_zero = source.input[QUANTISING[source.op_type] :][:2]
+            graph.node.append(helper.make_node("DequantizeLinear", [last.output[0], *scale_and_zero], [value.name]))
+            value.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+
+
 def embedded_labels(graph: onnx.GraphProto) -> tuple[str, ...] | None:
     """The class names that scikit-learn's exporter leaves in the graph."""
     for node in reversed(graph.node):
@@ -137,20 +182,15 @@ def with_free_batch(model: onnx.ModelProto, input_name: str, folder: Path) -> on
     for value in graph.output:
         value.type.tensor_type.ClearField("shape")
 
-    constants = {tensor.name: tensor for tensor in graph.initializer}
-    constants |= {
-        node.output[0]: node.attribute[0].t
-        for node in graph.node
-        if node.op_type == "Constant" and node.attribute[0].name == "value"
-    }
+    fixed = constants(graph)
     from_image = {input_name}
     new_shapes = []
     for node in graph.node:
         if from_image.isdisjoint(node.input):
             continue
         from_image.update(node.output)
-        if node.op_type == "Reshape" and node.input[1] in constants:
-            shape = numpy_helper.to_array(constants[node.input[1]], str(folder)).copy()
+        if node.op_type == "Reshape" and node.input[1] in fixed:
+            shape = numpy_helper.to_array(fixed[node.input[1]], str(folder)).copy()
             if shape.size and shape[0] == 1:
                 shape[0] = 0 if -1 in shape else -1  # 0 copies the input's batch size
                 node.input[1] = f"{node.output[0]}_batched_shape"

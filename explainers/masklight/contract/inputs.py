@@ -26,7 +26,7 @@ class InputSpec:
     name: str
     dtype: np.dtype
     layout: str
-    flat: bool  # all axes but the batch are joined into one
+    flat: tuple[int, ...]  # where all axes but the batch are joined into one: the shape after it, with -1 for that one
     fixed_batch: int | None
     channels: int
     height: int | None  # None where any size will do
@@ -42,7 +42,7 @@ class InputSpec:
 
     def batch_shape(self, images: int, size: Size) -> tuple[int, ...]:
         if self.flat:
-            return images, self.channels * size[0] * size[1]
+            return images, *(self.channels * size[0] * size[1] if side < 0 else side for side in self.flat)
         return tuple({"n": images, "c": self.channels, "h": size[0], "w": size[1]}[axis] for axis in self.layout)
 
     def arrange(self, images: Floats) -> Array:
@@ -83,13 +83,17 @@ def resolve_input(graph: onnx.GraphProto, keys: Keys) -> InputSpec:
         )
     dtype = np.dtype(DTYPES[value.type.tensor_type.elem_type])
 
-    flat = len(dims) == 2 and keys.layout != "hw"
-    layout = keys.layout or _guess_layout(dims, graph)
+    flat = _flat_shape(value, dims, keys)
+    layout = keys.layout or ("nchw" if flat else _guess_layout(dims, graph))
     if layout is None:
         raise ModelError(f"layout: can't tell which axis of {describe(value)} holds the channels; set this key")
     if not (layout.startswith("n") if flat else len(layout) == len(dims)):
         raise ModelError(f"layout: {layout!r} doesn't match the input {describe(value)}")
-    axes = _flat_axes(value, keys) if flat else {"n": 1, "c": 1} | dict(zip(layout, dims, strict=True))
+    axes = (
+        _flat_axes(value, dims[0], dims[1 + flat.index(-1)], keys)
+        if flat
+        else {"n": 1, "c": 1} | dict(zip(layout, dims, strict=True))
+    )
 
     channels = axes["c"] or {None: None, "gray": 1, "rgb": 3, "bgr": 3}[keys.channels]
     if channels is None:
@@ -97,6 +101,7 @@ def resolve_input(graph: onnx.GraphProto, keys: Keys) -> InputSpec:
     height, width = keys.size or (axes["h"], axes["w"])
     if axes["h"] not in (None, height) or axes["w"] not in (None, width):
         raise ModelError(f"size: {[height, width]} doesn't match the input {describe(value)}")
+    _check_fit(keys, height, width)
     if keys.channels and channels != (1 if keys.channels == "gray" else 3):
         raise ModelError(f"channels: {keys.channels!r} doesn't match the input {describe(value)}")
     for key, values in (("mean", keys.mean), ("std", keys.std)):
@@ -120,8 +125,6 @@ def resolve_input(graph: onnx.GraphProto, keys: Keys) -> InputSpec:
 
 
 def _guess_layout(dims: Dims, graph: onnx.GraphProto) -> str | None:
-    if len(dims) == 2:
-        return "nchw"
     if len(dims) == 3:
         first_is_batch = dims[0] in (None, 1) or any(dims_of(output)[:1] == dims[:1] for output in graph.output)
         if dims[2] in (1, 3) and (dims[0] is None or dims[0] > 4):
@@ -131,8 +134,30 @@ def _guess_layout(dims: Dims, graph: onnx.GraphProto) -> str | None:
     return None if first == last else "nchw" if first < last else "nhwc"
 
 
-def _flat_axes(value: onnx.ValueInfoProto, keys: Keys) -> dict[str, int | None]:
-    batch, length = dims_of(value)
+def _flat_shape(value: onnx.ValueInfoProto, dims: Dims, keys: Keys) -> tuple[int, ...]:
+    """Empty unless the input is a flattened image, which exporters may pad with axes of length 1."""
+    if len(dims) == 2:
+        return () if keys.layout == "hw" else (-1,)
+    lengths = [side for side in dims[1:] if side != 1]
+    first_is_batch = len(dims) == 4 or dims[0] in (None, 1) or dims[0] <= MOST_CHANNELS
+    if len(lengths) != 1 or (lengths[0] or 0) < SMALLEST_FLAT_SIDE**2 or not first_is_batch:
+        return ()
+    if keys.size is None:
+        raise ModelError(
+            f"size: the input {describe(value)} could be a flattened image or a single line; "
+            "set this key to its [height, width]"
+        )
+    return () if 1 in keys.size else tuple(1 if side == 1 else -1 for side in dims[1:])
+
+
+def _check_fit(keys: Keys, height: int | None, width: int | None) -> None:
+    if keys.fit and not (height and width if keys.fit == "resize-crop" else height or width):
+        raise ModelError(f"fit: the graph declares no size to {keys.fit} images to; set size = [height, width]")
+    if keys.short_side and (keys.fit != "resize-crop" or keys.short_side < min(height or 0, width or 0)):
+        raise ModelError('short_side: it needs fit = "resize-crop", and must be no less than the input\'s shorter side')
+
+
+def _flat_axes(value: onnx.ValueInfoProto, batch: int | None, length: int | None, keys: Keys) -> dict[str, int | None]:
     side = math.isqrt(length or 0)
     if keys.size is None and (side * side != length or side < SMALLEST_FLAT_SIDE):
         raise ModelError(

@@ -11,6 +11,7 @@ from masklight.schema import AnyCase, Count, OneOrMany, Schema
 
 OutputKind = Literal["logits", "probabilities", "log-probabilities", "multilabel-logits"]
 Layout = Literal["nchw", "nhwc", "nhw", "chw", "hwc", "hw"]
+Direction = Literal["up", "left", "down", "right"]  # each a quarter turn anticlockwise from the last
 Positive = Annotated[float, Field(gt=0)]
 
 
@@ -19,7 +20,8 @@ class Sar(Schema):
 
     detect: Annotated[Literal["magnitude", "intensity", "quarter-power", "db"], AnyCase]
     clip: tuple[float, float]
-    samples: Annotated[Literal["amplitude", "intensity", "db"], AnyCase] = "amplitude"
+    samples: Annotated[Literal["amplitude", "intensity", "db", "iq"], AnyCase] = "amplitude"
+    shadows: Annotated[Direction | None, AnyCase] = None
 
     @field_validator("clip")
     @classmethod
@@ -32,11 +34,12 @@ class Sar(Schema):
 class Keys(Schema):
     labels: tuple[Annotated[str, BeforeValidator(str)], ...] | None = None
     output: Annotated[OutputKind | None, AnyCase] = None
-    fit: Annotated[Literal["center-crop", "resize"] | None, AnyCase] = None
+    fit: Annotated[Literal["resize-crop", "center-crop", "resize"] | None, AnyCase] = None
+    short_side: Count | None = None
     channels: Annotated[Literal["gray", "rgb", "bgr"] | None, AnyCase] = None
     scale: Positive | None = None
-    mean: Annotated[tuple[float, ...], OneOrMany] = (0,)
-    std: Annotated[tuple[Positive, ...], OneOrMany] = (1,)
+    mean: Annotated[tuple[float, ...], OneOrMany] = (0.0,)
+    std: Annotated[tuple[Positive, ...], OneOrMany] = (1.0,)
     sar: Sar | None = None
     layout: Annotated[Layout | None, AnyCase] = None
     size: tuple[Count, Count] | None = None
@@ -44,12 +47,14 @@ class Keys(Schema):
     extra_inputs: dict[str, bool | float | list[float] | list[list[float]]] = Field(default_factory=dict)
     precision: Annotated[Literal["float32", "float16", "int8"] | None, AnyCase] = None
     calibration: str | None = None
+    batch_size: Count | None = None
+    weights_digest: Annotated[str | None, AnyCase] = None
 
 
 def read_keys(path: Path) -> tuple[Keys, list[Path]]:
     """The keys, and the files that they depend on."""
     files = [path]
-    if not path.exists():
+    if not (path.exists() or path.is_symlink()):
         return Keys(), files
     try:
         values = tomllib.loads(_read_text(path))

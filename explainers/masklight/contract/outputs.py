@@ -1,14 +1,15 @@
-"""Which output holds the class scores, and how they become probabilities."""
+"""Which output holds the class scores, and what kind of scores they are."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import onnx
-from scipy.special import expit
+from onnx import numpy_helper
 
 from masklight.arrays import Array, Floats
-from masklight.contract.graph import describe, last_operation
+from masklight.contract.graph import RESHAPING, constants, describe, last_operation, producers
 from masklight.contract.keys import Keys, OutputKind
+from masklight.contract.scores import ROUNDING, OutputSpec, within_unit
 from masklight.errors import ModelError
 
 ACTIVATIONS: dict[str, OutputKind] = {
@@ -16,44 +17,10 @@ ACTIVATIONS: dict[str, OutputKind] = {
     "Sigmoid": "probabilities",
     "LogSoftmax": "log-probabilities",
 }
-ROUNDING = 0.02  # float16 and 8-bit outputs add up to 1 only roughly
-
-
-@dataclass(frozen=True)
-class OutputSpec:
-    name: str
-    kind: OutputKind
-    columns: int
-    exclusive: bool  # the probabilities add up to 1
-
-    @property
-    def classes(self) -> int:
-        """A single column is the second of two classes."""
-        return max(self.columns, 2)
-
-    def probabilities(self, outputs: Array) -> Floats:
-        if outputs.shape[1] != self.columns:
-            raise ModelError(
-                f"the model gave {outputs.shape[1]} scores for an image of this size, not {self.columns}; "
-                "set size and fit in its contract"
-            )
-        values = outputs.astype(np.float64)
-        with np.errstate(invalid="ignore", over="ignore"):
-            if self.kind == "log-probabilities":
-                values = np.exp(values)
-            elif self.kind == "multilabel-logits" or (self.kind == "logits" and self.columns == 1):
-                values = expit(values)
-            elif self.kind == "logits":
-                values = np.exp(values - values.max(axis=1, keepdims=True))
-                values /= values.sum(axis=1, keepdims=True)
-        if np.isnan(values).any():
-            raise ModelError("the model gave NaN or infinite scores for this image or a masked copy of it")
-        if not _within_unit(values):
-            raise ModelError(
-                f"output: read as {self.kind}, the model's scores leave 0..1 "
-                f"({values.min():.3g} to {values.max():.3g}); set this key in its contract to what they are"
-            )
-        return np.hstack([1 - values, values]) if self.columns == 1 else values
+JOINING = RESHAPING | {"Concat", "Gather", "Slice", "Split", "Transpose", "Mean", "ReduceMean", "Max", "ReduceMax"}
+ARITHMETIC = frozenset(["Add", "Sum", "Mul", "Div", "ReduceSum"])
+BOUNDING = frozenset(["Clip", "HardSigmoid", "Div", "Reciprocal"])  # the last two end a sigmoid that is spelled out
+LINEAR = frozenset(["Gemm", "MatMul", "Add", "Conv"])
 
 
 def choose_output(graph: onnx.GraphProto, keys: Keys, probes: dict[str, Array], images: int) -> str:
@@ -85,33 +52,76 @@ def choose_output(graph: onnx.GraphProto, keys: Keys, probes: dict[str, Array], 
     return names[0]
 
 
-def resolve_output(graph: onnx.GraphProto, name: str, keys: Keys, probes: Array) -> tuple[OutputSpec, str]:
+def resolve_output(graph: onnx.GraphProto, name: str, keys: Keys, probes: Array, folder: str) -> tuple[OutputSpec, str]:
     """What the output holds, given its rows for some probe images, and how that was decided."""
-    node = last_operation(graph, name)
-    ending = node.op_type if node is not None else ""
+    heads = _heads(graph, name, JOINING)
     rows = probes[~np.isnan(probes).any(axis=1)].astype(np.float64)
     if not len(rows):
         raise ModelError("the model gave NaN scores for every probe image")
-
-    kind: OutputKind
-    if keys.output:
-        kind, reason = keys.output, "the contract"
-        if kind.endswith("logits") and ACTIVATIONS.get(ending) == "probabilities":
-            raise ModelError(f'output: {kind!r} would apply the graph\'s final {ending} twice; say "probabilities"')
-    elif ending in ACTIVATIONS:
-        kind, reason = ACTIVATIONS[ending], f"the graph ends in {ending}"
-    elif _is_distribution(rows):
-        kind, reason = "probabilities", "the scores of probe images add up to 1"
-    elif rows.max() <= 0 and _is_distribution(np.exp(rows)):
-        kind, reason = "log-probabilities", "the exponentials of probe images' scores add up to 1"
-    elif rows.shape[1] == 1 and _within_unit(rows) and ending not in ("Gemm", "MatMul", "Add", "Conv"):
-        kind, reason = "probabilities", "the one score of probe images stays in 0..1"
+    step = _quantisation_step(graph, name, folder)
+    if not keys.output:
+        kind, reason = _infer_kind(heads, _heads(graph, name, JOINING | ARITHMETIC), rows)
+    elif keys.output.endswith("logits") and {ACTIVATIONS.get(head) for head in heads} == {"probabilities"}:
+        raise ModelError(
+            f'output: {keys.output!r} would apply the graph\'s final {min(heads)} twice; say "probabilities"'
+        )
     else:
-        kind, reason = "logits", "the scores of probe images aren't probabilities or their logarithms"
-    spec = OutputSpec(name, kind, rows.shape[1], exclusive=False)
+        kind, reason = keys.output, "the contract"
+    spec = OutputSpec(name, kind, rows.shape[1], exclusive=False, step=step)
     probabilities = spec.probabilities(rows[np.isfinite(rows).all(axis=1)])
-    independent = kind == "multilabel-logits" or ending == "Sigmoid"
-    return replace(spec, exclusive=not independent and _is_distribution(probabilities)), reason
+    independent = kind == "multilabel-logits" or "Sigmoid" in heads
+    exclusive = spec.columns == 1 or (not independent and _is_distribution(probabilities, step))
+    return replace(spec, exclusive=exclusive), reason
+
+
+def _infer_kind(heads: set[str], blended_heads: set[str], rows: Floats) -> tuple[OutputKind, str]:
+    """`heads` are the operators whose results the output joins, and `blended_heads` those that it averages too."""
+    kinds = {ACTIVATIONS.get(head) for head in heads}
+    if len(kinds) > 1:
+        raise ModelError(
+            f"output: it joins the results of {' and '.join(sorted(heads))}, which are scores of different kinds; "
+            "export one head as an output of its own, or set this key"
+        )
+    if kind := next(iter(kinds), None):
+        return kind, f"the graph ends in {' and '.join(sorted(heads))}"
+    if _is_distribution(rows):
+        return "probabilities", "the scores of probe images add up to 1"
+    if rows.max() <= 0 and _is_distribution(np.exp(rows)):
+        return "log-probabilities", "the exponentials of probe images' scores add up to 1"
+    if {ACTIVATIONS.get(head) for head in blended_heads} == {"probabilities"}:
+        if not within_unit(rows):
+            raise ModelError(
+                "output: it blends probabilities into scores beyond 0..1; export their mean, or set this key"
+            )
+        return "probabilities", "the graph blends several heads' probabilities"
+    total = round(rows[0].sum())
+    bounded = heads <= BOUNDING or (total > 1 and np.abs(rows.sum(axis=1) - total).max() < 1e-3)
+    if within_unit(rows) and (bounded or (rows.shape[1] == 1 and LINEAR.isdisjoint(heads))):
+        return "probabilities", "the scores of probe images stay in 0..1"
+    return "logits", "the scores of probe images aren't probabilities or their logarithms"
+
+
+def _heads(graph: onnx.GraphProto, name: str, passing: frozenset[str]) -> set[str]:
+    """The types of the last operators behind a tensor, past those in `passing`."""
+    made_by, fixed = producers(graph), constants(graph)
+    names, visited, heads = [name], set(fixed), set()
+    while names:
+        if (name := names.pop()) in visited:
+            continue
+        visited.add(name)
+        node = made_by.get(name)
+        if node is None or node.op_type not in passing:
+            heads.add(node.op_type.removeprefix("QLinear") if node else "the input")
+        else:
+            names += node.input if node.op_type in ARITHMETIC | {"Concat", "Mean", "Max"} else node.input[:1]
+    return heads
+
+
+def _quantisation_step(graph: onnx.GraphProto, name: str, folder: str) -> float:
+    node, fixed = producers(graph).get(name), constants(graph)
+    if node is None or node.op_type != "DequantizeLinear" or node.input[1] not in fixed:
+        return 0
+    return float(numpy_helper.to_array(fixed[node.input[1]], folder).max())
 
 
 def _is_table(values: object, images: int) -> bool:
@@ -121,9 +131,7 @@ def _is_table(values: object, images: int) -> bool:
     return sum(side > 1 for side in per_image) <= 1
 
 
-def _within_unit(values: Floats) -> bool:
-    return bool(((values >= -ROUNDING) & (values <= 1 + ROUNDING)).all())
-
-
-def _is_distribution(rows: Floats) -> bool:
-    return rows.shape[1] > 1 and bool((rows >= 0).all() and (np.abs(rows.sum(axis=1) - 1) <= ROUNDING).all())
+def _is_distribution(rows: Floats, step: float = 0) -> bool:
+    """Quantised to `step`, each probability may be off by half of that."""
+    tolerance = max(ROUNDING, min(0.9, step * rows.shape[1] / 2))
+    return rows.shape[1] > 1 and bool((rows >= 0).all() and (np.abs(rows.sum(axis=1) - 1) <= tolerance).all())

@@ -3,10 +3,9 @@
 import numpy as np
 
 from masklight.arrays import Floats
-from masklight.estimators.estimate import Estimate
+from masklight.estimators.estimate import GROUPS, Estimate
 from masklight.masks.base import SummableMasks
-
-GROUPS = 20
+from masklight.runtime.call import checkpoint
 
 
 def weighted_average(masks: SummableMasks, weights: Floats, unmasked: float, keep: float, *, centred: bool) -> Estimate:
@@ -23,6 +22,7 @@ def weighted_average(masks: SummableMasks, weights: Floats, unmasked: float, kee
     total = squares = np.zeros((1, 1))
     levels = []
     for group in range(groups):
+        checkpoint()
         rows = slice(group, None, groups)
         part = masks.weighted_sum(weights, rows) - (keep * weights[rows].sum() if centred else 0)
         size = len(weights[rows])

@@ -28,10 +28,16 @@ class FragmentEffects:
             return [Estimate(np.zeros(self.count))] * scores.shape[1]
         ridge = Ridge(kept, scores.astype(np.float32), weights)
         penalty = self._penalty * (ridge.sum_of_squares or 1)
-        nearby = ridge.coefficients(penalty) ** 2 @ self._covariance
+        areas = self.fragments.areas
+        first = ridge.estimates(penalty, areas) if errors else list(map(Estimate, ridge.coefficients(penalty)))
+        nearby = np.stack([each.values for each in first]) ** 2 @ self._covariance
         relevance = np.mean([each / (each.mean() or 1) for each in nearby], axis=0)
         sizes = np.sqrt(1 - FOCUS + FOCUS * relevance)
         penalty /= np.outer(sizes, sizes)
-        if errors:
-            return ridge.estimates(penalty, self.fragments.areas)
-        return list(map(Estimate, ridge.coefficients(penalty)))
+        if not errors:
+            return list(map(Estimate, ridge.coefficients(penalty)))
+        # The second fit takes its focus as given, though the first one's noise chose it. So it is no surer than that.
+        return [
+            second.with_noise_share(max(second.noise_share, blind.noise_share))
+            for blind, second in zip(first, ridge.estimates(penalty, areas), strict=True)
+        ]

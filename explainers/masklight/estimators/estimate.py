@@ -1,11 +1,15 @@
 """A map, and how far another seed would move it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from masklight.arrays import Floats, Integers
+
+# Mask n belongs to group n % GROUPS, and errors come from how far the groups differ.
+GROUPS = 20
+STUDENT = 2.093 / 1.96  # a variance from that few groups is itself uncertain, so its 95% interval is this much wider
 
 
 @dataclass(frozen=True)
@@ -38,17 +42,22 @@ class Estimate:
         return Estimate(paint(self.values), paint(self.variance), self.level_variance, paint(self.squared_bias))
 
     @property
-    def noise(self) -> float:
-        """What another seed adds to the map's contrast. That ignores the level, as a correlation does."""
-        return max(0, float(np.mean(self.variance)) - self.level_variance)
+    def noise_share(self) -> float:
+        """The share of the map's contrast that is sampling noise. As a correlation does, it ignores the level."""
+        contrast = float(self.values.var())
+        return max(0, float(np.mean(self.variance)) - self.level_variance) / contrast if contrast else 1.0
+
+    def with_noise_share(self, share: float) -> "Estimate":
+        factor = share / (self.noise_share or 1)
+        return replace(self, variance=self.variance * factor, level_variance=self.level_variance * factor)
 
     @property
     def stability(self) -> float:
         """The expected correlation with a rerun: the share of the map's contrast that isn't noise."""
-        contrast = float(self.values.var())
-        return max(0.0, 1 - self.noise / contrast) if contrast else 0.0
+        return max(0.0, 1 - self.noise_share)
 
     @property
     def standard_error(self) -> Floats:
-        error: Floats = np.sqrt(np.broadcast_to(np.maximum(self.variance + self.squared_bias, 0), self.values.shape))
+        squared = np.maximum(STUDENT**2 * self.variance + self.squared_bias, 0)
+        error: Floats = np.sqrt(np.broadcast_to(squared, self.values.shape))
         return error

@@ -3,12 +3,20 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg import lapack
 
 from masklight.arrays import Array, Floats
-from masklight.estimators.estimate import Estimate
+from masklight.errors import InvalidInput
+from masklight.estimators.estimate import GROUPS, Estimate
+from masklight.runtime.call import checkpoint
 
 ROWS_AT_ONCE = 512
+
+
+def regression_bytes(features: int, columns: int) -> int:
+    """An upper estimate. SLIC may return half as many fragments again as it was asked for."""
+    most = 3 * features // 2
+    return 64 * most * (most + ROWS_AT_ONCE) + 32 * columns * GROUPS * (most + ROWS_AT_ONCE)
 
 
 class Ridge:
@@ -19,9 +27,9 @@ class Ridge:
 
     def __init__(self, features: Array, scores: Floats, weights: Floats) -> None:
         self._features = features
-        shares = (weights / weights.sum()).astype(scores.dtype)
+        self._shares = shares = (weights / weights.sum()).astype(scores.dtype)
         self._roots = np.sqrt(weights).astype(scores.dtype)[:, None]
-        self._mean = np.einsum("n,nf->f", shares, features)
+        self._mean = np.einsum("n,nf->f", shares, features) if features.dtype == bool else shares @ features
         self._scores = self._roots * (scores - shares @ scores)
         self._gram = np.zeros(2 * self._mean.shape, scores.dtype)
         self._moments = np.zeros((len(self._mean), scores.shape[1]), scores.dtype)
@@ -37,29 +45,38 @@ class Ridge:
     def estimates(self, penalty: Floats, areas: Floats) -> list[Estimate]:
         """The coefficients for each column, with their errors. `areas` are the features' shares of the image.
 
-        The variance is the HC2 sandwich's. The bias is the penalty's pull towards zero, as Bayesian ridge regression
-        expects it.
+        The variance is the jackknife's: how far leaving a mask out would move the coefficients, summed within each
+        group of masks. Unlike the residuals, that doesn't vanish when there are so few masks that the fit is exact.
+        The bias is the penalty's pull towards zero, as Bayesian ridge regression expects it.
         """
+        count = len(self._scores)
         inverse = self._solve(penalty, np.eye(len(self._mean), dtype=self._mean.dtype))
         coefficients = self._moments.T @ inverse
-        variance = np.zeros(coefficients.shape)
-        level_variance, noise = np.zeros((2, len(coefficients)))
+        shifts = np.zeros((len(coefficients), min(GROUPS, count), len(self._mean)))
+        noise = np.zeros(len(coefficients))
         for rows, centred in self._pieces():
             pulls = centred @ inverse
-            leverage = (pulls * centred).sum(axis=1).clip(max=0.99)
-            squares = (self._scores[rows].T - coefficients @ centred.T) ** 2 / (1 - leverage)
-            variance += squares @ pulls**2
-            level_variance += squares @ (pulls @ areas) ** 2
-            noise += squares.sum(axis=1) / len(self._scores)
+            freedom = (1 - self._shares[rows] - (pulls * centred).sum(axis=1)).clip(1e-9)  # 1 − leverage
+            residuals = self._scores[rows].T - coefficients @ centred.T
+            members = np.arange(count)[rows] % GROUPS == np.arange(shifts.shape[1])[:, None]
+            shifts += (members * (residuals / freedom)[:, None]) @ pulls
+            noise += (residuals**2 / freedom).sum(axis=1) / count
+        shifts -= shifts.mean(axis=1, keepdims=True)
+        variance, level_variance = (shifts**2).sum(axis=1), ((shifts @ areas) ** 2).sum(axis=1)
         squared_bias = np.outer(noise, (inverse @ penalty * inverse).sum(axis=1))
         return list(map(Estimate, coefficients, variance, level_variance.tolist(), squared_bias))
 
     def _solve(self, penalty: Floats, right: Floats) -> Floats:
-        factor = linalg.cho_factor((self._gram + penalty).T, overwrite_a=True, check_finite=False)
-        solution: Floats = linalg.cho_solve(factor, right, check_finite=False)
-        return solution
+        checkpoint()
+        # LAPACK's own Cholesky solver, because SciPy's wrappers take longer than a hundred fragments do.
+        posv = lapack.sposv if self._gram.dtype == np.float32 else lapack.dposv
+        _, solution, failed = posv((self._gram + penalty).T, right, lower=True, overwrite_a=True)
+        if failed:
+            raise InvalidInput("the regression has no solution; use more masks, fewer fragments or a larger ridge")
+        return np.asarray(solution)
 
     def _pieces(self) -> Iterator[tuple[slice, Floats]]:
         for start in range(0, len(self._scores), ROWS_AT_ONCE):
+            checkpoint()
             rows = slice(start, start + ROWS_AT_ONCE)
             yield rows, self._roots[rows] * (self._features[rows] - self._mean)

@@ -1,20 +1,27 @@
 """An image, made ready for one model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import prod
+from typing import get_args
 
 import numpy as np
 
-from masklight.arrays import Array, Floats, Size, shape_text
+from masklight.arrays import Floats, Size, shape_text
 from masklight.contract.classifier import Classifier
 from masklight.contract.inputs import InputSpec
+from masklight.contract.keys import Direction, Sar
 from masklight.errors import InvalidInput
 from masklight.images import pixels as convert
 from masklight.images.box import Box, checked_box, whole
 from masklight.images.formats import Source, read_samples
 from masklight.images.pixels import Notes
-from masklight.images.placement import Placement, place, resize
+from masklight.images.placement import Placement, place
 from masklight.images.samples import Samples
 from masklight.limits import Limits
+from masklight.runtime.call import reserving
+
+LARGE_CHIP_RATIO, SCENE_RATIO = 4, 16  # of an image's side to the crop's: where it gets a warning, and where a refusal
+CONVERSION_BYTES = 16  # for each sample: four float32 copies
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +32,7 @@ class Chip:
     window: Box
     placement: Placement
     notes: Notes
+    turn_in_doubt: bool = False  # its shadows fall down, and the contract doesn't say which way they should
 
     @property
     def size(self) -> Size:
@@ -33,7 +41,8 @@ class Chip:
     @property
     def picture(self) -> Floats:
         """[height, width] if all channels are equal, else [height, width, channels]."""
-        grey = (np.abs(self.pixels - self.pixels[0]) < 1e-4).all()
+        with reserving(2 * self.pixels[0].nbytes):
+            grey = all(np.abs(plane - self.pixels[0]).max() < 1e-4 for plane in self.pixels[1:])
         return self.pixels[0] if grey else self.pixels.transpose(1, 2, 0)
 
 
@@ -45,36 +54,94 @@ def prepare_chip(image: Source, classifier: Classifier, limits: Limits, input: s
     if kind == "model":
         if window is not None:
             raise InvalidInput('window: a tensor sent as input "model" is used whole; leave the window out')
-        return _model_chip(samples.values, spec, notes)
+        with reserving(CONVERSION_BYTES * samples.values.size):
+            return _model_chip(samples, spec, notes)
 
-    values = convert.channels_last(samples, spec.channels, notes)
-    scene_size = (values.shape[0], values.shape[1])
+    samples = replace(samples, values=convert.channels_last(samples, spec.channels, notes))
+    scene_size = (samples.values.shape[0], samples.values.shape[1])
     box = whole(scene_size) if window is None else checked_box(window, scene_size, "window")
     if window is not None:
         notes.conversion.append(f"window {box}")
-    values = values[box.slices]
-    convert.check_finite(values)
-    if kind == "pixels":
-        convert.check_pixels(values)
-
-    placement = place(box.size, (spec.height or box.size[0], spec.width or box.size[1]), keys.fit)
-    if placement.model_size != box.size:
+    elif keys.fit == "center-crop":
+        _check_is_chip(scene_size, spec, notes)
+    expected_shadows = keys.sar.shadows if keys.sar else None
+    turns = _turns(samples.shadows, expected_shadows, notes)
+    placement = place(box.size, (spec.height, spec.width), keys.fit, keys.short_side, turns)
+    if sorted(placement.model_size) != sorted(box.size) or placement.seen.size != box.size:
         notes.conversion.append(f"{keys.fit} to {shape_text(placement.model_size)}")
-    if kind == "radar" and keys.sar:
-        pixels = convert.radar_pixels(placement.crop(values), keys.sar, notes)
+
+    part = samples.part(box).part(placement.read)
+    origin = (box.row_start + placement.read.row_start, box.column_start + placement.read.column_start)
+    copies = part.values.nbytes * (part.no_data is not None or part.valid is not None or part.is_scaled)
+    with reserving(copies + CONVERSION_BYTES * (part.values.size + spec.channels * prod(placement.model_size))):
+        planes = _pixels(part, keys.sar if kind == "radar" else None, spec.channels, origin, notes)
+        fitted = [placement.fit(plane) for plane in planes.transpose(2, 0, 1)]
+        pixels = np.stack(fitted * (spec.channels // len(fitted)))
+        wide_integers = kind == "pixels" and part.values.dtype.kind == "u" and part.values.itemsize > 1
+        convert.warn_of_exposure(pixels, notes, wide_integers=wide_integers)
+        order = "BGR, " if spec.bgr else ""
+        mean, std = (", ".join(f"{value:g}" for value in values) for values in (spec.mean, spec.std))
+        notes.conversion.append(f"{order}scale {spec.scale:g}, mean [{mean}], std [{std}]")
+        in_doubt = samples.shadows == "down" and expected_shadows is None
+        return Chip(spec.normalise(pixels), pixels, scene_size, box, placement, notes, in_doubt)
+
+
+def _pixels(samples: Samples, sar: Sar | None, channels: int, origin: tuple[int, int], notes: Notes) -> Floats:
+    """[height, width, channels] in 0..1, and black where the file says that there is no data."""
+    bands = samples.values.shape[2]
+    if bands != channels and (samples.alpha or (sar is None and _ends_in_opaque_alpha(samples))):
+        notes.conversion.append("alpha taken as a mask")
+        samples = replace(samples, alpha=True).without_alpha()
+    values, missing = samples.decoded()
+    if samples.is_scaled:
+        notes.conversion.append("the file's scale and offset applied")
+    if missing is not None:
+        if (share := missing.mean()) == 1:
+            raise InvalidInput("image: all that the model would see of it is no-data or transparent")
+        notes.conversion.append("no-data set to black")
+        notes.warnings.append(f"{share:.1%} of the chip is no-data or transparent, which the model sees as black")
+    convert.check_finite(values, origin=origin)
+    if sar:
+        pixels = convert.radar_pixels(values, missing, sar, channels, notes)
     else:
-        pixels = convert.unit_pixels(placement.crop(values), samples.white, notes)
-    pixels = convert.match_channels(pixels, spec.channels, alpha=samples.alpha, radar=kind == "radar", notes=notes)
-    pixels = np.stack([resize(pixels[..., channel], placement.model_size) for channel in range(spec.channels)])
-    convert.warn_of_exposure(pixels, notes)
-    order = "BGR, " if spec.bgr else ""
-    notes.conversion.append(f"{order}scale {spec.scale:g}, mean {list(spec.mean)}, std {list(spec.std)}")
-    return Chip(spec.normalise(pixels), pixels, scene_size, box, placement, notes)
+        convert.check_pixels(values)
+        pixels = convert.unit_pixels(values, samples.white, notes)
+    return convert.match_channels(pixels, channels, radar=sar is not None, notes=notes)
+
+
+def _ends_in_opaque_alpha(samples: Samples) -> bool:
+    """An array doesn't say what its channels are, but a last one that is all white can only be alpha."""
+    values = samples.values
+    white = np.iinfo(values.dtype).max if values.dtype.kind == "u" else 1
+    return samples.alpha is None and values.shape[2] in (2, 4) and bool((values[..., -1] == white).all())
+
+
+def _check_is_chip(size: Size, spec: InputSpec, notes: Notes) -> None:
+    """The centre of a whole scene is hardly ever what the caller meant."""
+    crop = (spec.height or size[0], spec.width or size[1])
+    ratio = max(size[0] / crop[0], size[1] / crop[1])
+    doubt = f"it is {shape_text(size)}, and the model sees only the central {shape_text(crop)}; give a window"
+    if ratio > SCENE_RATIO:
+        raise InvalidInput(f"image: {doubt}")
+    if ratio > LARGE_CHIP_RATIO:
+        notes.warnings.append(f"the image looks like a scene: {doubt}")
+
+
+def _turns(found: Direction | None, expected: Direction | None, notes: Notes) -> int:
+    """The quarter turns anticlockwise that make the shadows fall as the model expects."""
+    if found is None or expected in (None, found):
+        return 0
+    directions = get_args(Direction)
+    notes.conversion.append(f"turned from shadows {found} to shadows {expected}")
+    return (directions.index(expected) - directions.index(found)) % 4
 
 
 def _input_kind(stated: str | None, samples: Samples, *, has_sar: bool) -> str:
-    if stated is None and has_sar and samples.values.dtype.kind == "f":
-        raise InvalidInput('input: for this model, real floats could be "pixels" or "radar"; say which')
+    dtype = samples.values.dtype
+    is_picture = dtype in (np.uint8, np.bool_) and not samples.is_scaled
+    if stated is None and has_sar and dtype.kind != "c" and not is_picture:
+        values = "scaled" if samples.is_scaled else dtype.name
+        raise InvalidInput(f'input: for this model, {values} values could be "pixels" or "radar"; say which')
     kind = str(stated or ("radar" if samples.values.dtype.kind == "c" else "pixels")).lower()
     if kind not in ("pixels", "radar", "model"):
         raise InvalidInput(f"input: choose pixels, radar or model, not {stated!r:.60}")
@@ -86,8 +153,11 @@ def _input_kind(stated: str | None, samples: Samples, *, has_sar: bool) -> str:
     return kind
 
 
-def _model_chip(values: Array, spec: InputSpec, notes: Notes) -> Chip:
+def _model_chip(samples: Samples, spec: InputSpec, notes: Notes) -> Chip:
     """The graph's own input for one image, with or without its batch axis."""
+    values, missing = samples.decoded()
+    if missing is not None:
+        raise InvalidInput('image: as input "model" it can\'t have no-data; send it as "pixels" or "radar"')
     axes, sent = spec.layout.removeprefix("n"), shape_text(values.shape)
     sides = {"c": spec.channels, "h": spec.height, "w": spec.width}
     expected = spec.batch_shape(1, (spec.height or 0, spec.width or 0))[1:] if spec.flat else [sides[a] for a in axes]
@@ -113,4 +183,4 @@ def _model_chip(values: Array, spec: InputSpec, notes: Notes) -> Chip:
     tensor = np.ascontiguousarray(planes, np.float32)
     size = (tensor.shape[1], tensor.shape[2])
     notes.conversion.append("taken as the model's own input")
-    return Chip(tensor, spec.denormalise(tensor), size, whole(size), place(size, size, None), notes)
+    return Chip(tensor, spec.denormalise(tensor), size, whole(size), place(size, size), notes)

@@ -1,25 +1,28 @@
 """Named parts of an image, from boxes, a mask, a label image or VOC XML."""
 
-import io
+import functools
 import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, is_dataclass
-from xml.etree import ElementTree
+from math import prod
 
 import numpy as np
-from PIL import PngImagePlugin
 
-from masklight.arrays import Array, Booleans, shape_text
+from masklight.arrays import Array, Booleans, Floats, shape_text
 from masklight.errors import InvalidInput, LimitExceeded
 from masklight.images.box import Box, checked_box
 from masklight.images.chip import Chip
 from masklight.images.formats import Source, read_content, read_samples
+from masklight.images.formats.pictures import read_palette_indices
 from masklight.images.segment import target_and_shadow
+from masklight.images.voc import read_voc
 from masklight.limits import Limits
+from masklight.runtime.call import checkpoint, reserving
 
 RegionSource = Source | Box | Mapping[str, int] | Sequence[Box | Mapping[str, int]]
 CLUTTER, TARGET, SHADOW = "clutter", "target", "shadow"
+MOST_SHAPES = 1000
 DEFAULT_LABELS = {0: CLUTTER, 1: TARGET, 2: SHADOW}
 
 
@@ -31,7 +34,7 @@ class Regions:
         missing = [name for name in names if name not in self.masks]
         if missing:
             raise InvalidInput(f"select: there is no region {missing[0]!r:.60}; there are {', '.join(self.masks)}")
-        union: Booleans = np.logical_or.reduce([self.masks[name] for name in names])
+        union: Booleans = functools.reduce(np.logical_or, (self.masks[name] for name in names))
         return union
 
     @property
@@ -41,35 +44,46 @@ class Regions:
 
 def read_regions(source: RegionSource, labels: Mapping[int, str] | None, chip: Chip, limits: Limits) -> Regions:
     if is_dataclass(source) or isinstance(source, Mapping):
-        return _from_boxes([(TARGET, source)], chip, limits)
+        return _from_shapes([(TARGET, source)], chip, limits)
     if isinstance(source, list | tuple):
-        return _from_boxes([(TARGET, box) for box in source], chip, limits)
+        return _from_shapes([(TARGET, checked_box(box, chip.scene_size, "region")) for box in source], chip, limits)
     if not isinstance(source, bytes | str | os.PathLike):
         return _from_array(read_samples(np.asarray(source), limits, "region").values, labels, chip, limits)
     content = read_content(source, limits, "region")
     if re.match(rb"(\xef\xbb\xbf)?\s*<|\xff\xfe|\xfe\xff", content):
-        return _from_boxes(_voc_boxes(content, chip), chip, limits)
+        return _from_shapes(
+            [(name or TARGET, shape) for name, shape in read_voc(content, chip.scene_size)], chip, limits
+        )
     return _from_array(_label_values(content, limits), labels, chip, limits)
 
 
 def segmented(chip: Chip) -> Regions:
     """The vehicle and its shadow, found in the part of a SAR chip that the model sees."""
-    target, shadow = (chip.placement.to_image(mask) > 0.5 for mask in target_and_shadow(chip.pixels.mean(axis=0)))
-    return Regions({CLUTTER: ~(target | shadow), TARGET: target, SHADOW: shadow & ~target})
+    with reserving(48 * prod(chip.size) + 20 * prod(chip.window.size)):
+        found = target_and_shadow(chip.pixels.mean(axis=0))
+        target, shadow = (chip.placement.to_image(mask) > 0.5 for mask in found)
+        return Regions({CLUTTER: ~(target | shadow), TARGET: target, SHADOW: shadow & ~target})
 
 
 def _label_values(content: bytes, limits: Limits) -> Array:
+    """What is transparent or no-data has the value 0."""
     samples = read_samples(content, limits, "region")
     if samples.format == "JPEG":
         raise InvalidInput("region: JPEG changes the values of a mask; save it as PNG")
-    if samples.format == "PNG":
+    with reserving(4 * samples.values.nbytes):
         try:
-            image = PngImagePlugin.PngImageFile(io.BytesIO(content))
-            if image.mode == "P":
-                return np.asarray(image)  # the indices are the labels; the palette only colours them
+            if samples.format == "PNG" and (indices := read_palette_indices(content)) is not None:
+                return indices  # the palette only colours the labels
         except (OSError, SyntaxError, ValueError) as failure:
             raise InvalidInput(f"region: can't read this PNG file: {failure}") from failure
-    return samples.values[..., :-1] if samples.alpha else samples.values
+        opaque = samples.without_alpha()
+        values, missing = opaque.decoded()
+        if not samples.alpha or missing is None:
+            return values
+        painted = ~missing[..., 0]
+        first_colour = values[np.unravel_index(painted.argmax(), painted.shape)]
+        is_stencil = ((values == first_colour) | missing).all() and (first_colour.max() > 2 or not first_colour.any())
+        return painted if is_stencil else values  # a layer in one colour marks the target by where it is painted
 
 
 def _from_array(values: Array, labels: Mapping[int, str] | None, chip: Chip, limits: Limits) -> Regions:
@@ -82,64 +96,56 @@ def _from_array(values: Array, labels: Mapping[int, str] | None, chip: Chip, lim
             f"region: it is {shape_text(values.shape)}, but must be one plane of the image's size, "
             f"{shape_text(chip.scene_size)}"
         )
-    found = set(np.unique(values).tolist())
+    limits.check("targets", len(set((labels or {}).values())), "region_labels")
+    with reserving(values.size * (3 * values.itemsize + len(set((labels or DEFAULT_LABELS).values())) + 2)):
+        return _named_masks(values, labels)
+
+
+def _named_masks(values: Array, labels: Mapping[int, str] | None) -> Regions:
     if not labels:
-        white = next((white for white in (255, 65535) if found <= {0, white} and white in found), 1)
-        is_mask = values.dtype.kind == "b" or white > 1
-        labels = {0: CLUTTER, white: TARGET} if is_mask else DEFAULT_LABELS
-    unnamed = found - labels.keys()
-    if unnamed:
-        raise InvalidInput(f"region: the value {unnamed.pop()} has no name; give one for each value in region_labels")
-    limits.check("targets", len(set(labels.values())), "region_labels")
-    masks: dict[str, Booleans] = {}
-    for value in found | {next(v for v in labels if labels[v] == name) for name in set(labels.values())}:
-        masks[labels[value]] = masks.get(labels[value], False) | (values == value)
-    return Regions({name: masks[name] for name in labels.values()})
+        brightest = values.max().item()
+        is_mask = values.dtype.kind == "b" or brightest in (255, 65535)
+        labels = {0: CLUTTER, brightest or 1: TARGET} if is_mask else DEFAULT_LABELS
+    if len(labels) > MOST_SHAPES:
+        raise LimitExceeded(f"region_labels: {len(labels):,} values are over the limit of {MOST_SHAPES:,}")
+    masks = {name: np.zeros(values.shape, bool) for name in labels.values()}
+    for value, name in labels.items():
+        checkpoint()
+        masks[name] |= values == value
+    regions = Regions(masks)
+    if not (named := regions.union(list(masks))).all():
+        unnamed = values[np.unravel_index(named.argmin(), named.shape)]
+        raise InvalidInput(f"region: the value {unnamed} has no name; give one for each value in region_labels")
+    return regions
 
 
-def _from_boxes(boxes: Sequence[tuple[str, object]], chip: Chip, limits: Limits) -> Regions:
-    if not boxes:
+def _from_shapes(shapes: Sequence[tuple[str, object]], chip: Chip, limits: Limits) -> Regions:
+    """Each shape is a box, or an array of a polygon's corners."""
+    if not shapes:
         raise InvalidInput("region: it has no boxes")
-    if len(boxes) > 1000:
-        raise LimitExceeded(f"region: {len(boxes):,} boxes are over the limit of 1,000; send a mask")
-    names = dict.fromkeys(name for name, _ in boxes)
+    if len(shapes) > MOST_SHAPES:
+        raise LimitExceeded(f"region: {len(shapes):,} boxes are over the limit of {MOST_SHAPES:,}; send a mask")
+    names = dict.fromkeys(name for name, _ in shapes)
     limits.check("targets", len(names), "region (kinds of object)")
-    masks = {name: np.zeros(chip.scene_size, bool) for name in names}
-    for name, box in boxes:
-        masks[name][checked_box(box, chip.scene_size, "region").slices] = True
-    windowed = {name: mask[chip.window.slices] for name, mask in masks.items()}
-    return Regions({CLUTTER: ~np.logical_or.reduce(list(windowed.values())), **windowed})
+    with reserving((len(names) + 3) * prod(chip.scene_size)):
+        masks = {name: np.zeros(chip.scene_size, bool) for name in names}
+        for name, shape in shapes:
+            checkpoint()
+            if isinstance(shape, np.ndarray):
+                _paint_polygon(masks[name], shape)
+            else:
+                masks[name][checked_box(shape, chip.scene_size, "region").slices] = True
+        objects = Regions({name: mask[chip.window.slices] for name, mask in masks.items()})
+        return Regions({CLUTTER: ~objects.union(list(names)), **objects.masks})
 
 
-def _voc_boxes(content: bytes, chip: Chip) -> list[tuple[str, object]]:
-    height, width = chip.scene_size
-
-    def number(element: ElementTree.Element, path: str) -> int:
-        try:
-            return round(float(element.findtext(path, "")))
-        except (ValueError, OverflowError):
-            raise InvalidInput(f"region: the VOC file has no number at {element.tag}/{path}") from None
-
-    try:
-        root = ElementTree.fromstring(content.lstrip())
-    except (ElementTree.ParseError, ValueError, LookupError) as failure:
-        raise InvalidInput(f"region: can't read this XML file: {failure}") from None
-    if root.find("size") is not None:
-        stated = (number(root, "size/height"), number(root, "size/width"))
-        if all(stated) and stated != chip.scene_size:
-            raise InvalidInput(
-                f"region: the VOC file describes a {shape_text(stated)} image, not {shape_text(chip.scene_size)}"
-            )
-    # VOC counts from 1 and includes both ends; annotation tools often overshoot the edge.
-    return [
-        (
-            item.findtext("name", "").strip() or TARGET,
-            Box(
-                row_start=max(number(item, "bndbox/ymin") - 1, 0),
-                row_stop=min(number(item, "bndbox/ymax"), height),
-                column_start=max(number(item, "bndbox/xmin") - 1, 0),
-                column_stop=min(number(item, "bndbox/xmax"), width),
-            ),
-        )
-        for item in root.findall("object")
-    ]
+def _paint_polygon(mask: Booleans, corners: Floats) -> None:
+    """Marks the pixels whose centres lie inside, by where each row crosses the edges."""
+    (x, y), (next_x, next_y) = corners.T, np.roll(corners, -1, axis=0).T
+    for row in range(max(0, int(y.min())), min(len(mask), int(y.max()) + 1)):
+        checkpoint()
+        crossed = (y <= row + 0.5) != (next_y <= row + 0.5)
+        along = (row + 0.5 - y[crossed]) / (next_y - y)[crossed]
+        columns = np.ceil(np.sort(x[crossed] + along * (next_x - x)[crossed]) - 0.5).clip(0).astype(int)
+        for start, stop in columns.reshape(-1, 2):
+            mask[row, start:stop] = True

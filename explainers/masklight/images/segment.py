@@ -22,5 +22,7 @@ def _heaviest(candidates: Booleans, weight: Floats) -> Booleans:
     if not count:
         return candidates
     heaviest = 1 + np.argmax(np.bincount(blobs.ravel(), weight.ravel())[1:])
-    blob: Booleans = ndimage.binary_fill_holes(blobs == heaviest)
+    blob: Booleans = blobs == heaviest
+    box = ndimage.find_objects(blobs, heaviest)[-1]
+    blob[box] = ndimage.binary_fill_holes(blob[box])
     return blob

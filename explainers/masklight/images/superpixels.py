@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from masklight.arrays import Floats, Integers, Size
+from masklight.runtime.call import checkpoint, reserving
 
 SMALLEST_FRAGMENT = 4  # pixels
 FINE_SIDE, QUICK_SIDE = 256, 100  # a picture of twice this side or more is segmented at a smaller scale
 LEAST_SPACING = 8  # of the fragments at that scale, in pixels
+SLIC_BYTES = 80  # for each value that it segments
 COLLAPSED = 8  # times the intended area
 
 
@@ -41,13 +43,22 @@ def quick_superpixels(picture: Floats, fragments: int) -> Superpixels:
 def _slic(
     picture: Floats, fragments: int, compactness: float, sigma: float, side: int, *, iterations: int, connected: bool
 ) -> Superpixels:
+    height, width = picture.shape[:2]
+    step = max(1, min(math.isqrt(height * width // max(side**2, fragments * LEAST_SPACING**2)), height, width))
+    with reserving(2 * picture.nbytes + SLIC_BYTES * picture.size // step**2 + 16 * height * width):
+        return _slic_at_scale(picture, step, fragments, compactness, sigma, iterations, connected)
+
+
+def _slic_at_scale(
+    picture: Floats, step: int, fragments: int, compactness: float, sigma: float, iterations: int, connected: bool
+) -> Superpixels:
     from skimage.segmentation import slic  # slow to import, and some methods don't need it
 
     height, width = picture.shape[:2]
-    step = max(1, min(math.isqrt(height * width // max(side**2, fragments * LEAST_SPACING**2)), height, width))
     small = _block_means(picture, step)
     # On noise, joining the pieces floods most of the picture with one fragment.
     for joined in (connected, False):
+        checkpoint()
         labels = slic(
             small,
             fragments,

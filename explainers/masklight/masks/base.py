@@ -14,6 +14,11 @@ class Masks(ABC):
     inputs: ClassVar[str]  # the constants and the codes, in ONNX's text syntax
     graph: ClassVar[str]  # nodes that compute `mask`, [batch, height, width], from them
 
+    @property
+    def extra_bytes(self) -> int:
+        """What the graph holds for one mask, beside planes of the image's size."""
+        return 0
+
     @abstractmethod
     def __len__(self) -> int: ...
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from masklight.arrays import Array, Floats, Integers, Size
 from masklight.masks.base import ALL, SummableMasks
+from masklight.runtime.call import checkpoint
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class ShiftedFragmentMasks(SummableMasks):
         height, width = self.size
         total = np.zeros(self.size)
         for weight, kept, (top, left) in zip(weights[rows], self.kept[rows], self.offsets[rows], strict=True):
+            checkpoint()
             total += (weight * kept).take(self.labels[top : top + height, left : left + width])
         return total
 

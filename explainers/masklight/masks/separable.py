@@ -8,6 +8,7 @@ from scipy import sparse
 
 from masklight.arrays import Array, Floats, Integers, Size
 from masklight.masks.base import ALL, SummableMasks
+from masklight.runtime.call import checkpoint, reserving
 
 CELLS_AT_ONCE = 2**20
 SPARSE_CELLS = 40  # a pixel draws on two cells, so from about here on a sparse product is quicker
@@ -34,6 +35,10 @@ class SeparableMasks(SummableMasks):
     def __len__(self) -> int:
         return len(self.cells)
 
+    @property
+    def extra_bytes(self) -> int:
+        return 4 * int(self.row_basis.nbytes + self.column_basis.nbytes + 2 * self.cells[0].size)
+
     def constants(self) -> dict[str, Array]:
         return {"row_basis": self.row_basis, "column_basis": self.column_basis}
 
@@ -58,6 +63,7 @@ class SeparableMasks(SummableMasks):
         sums = np.zeros(len(tops) * grid_rows * width)
         step = max(1, CELLS_AT_ONCE // within.size)
         for start in range(0, len(cells), step):
+            checkpoint()
             part = slice(start, start + step)
             places = corners[part, None, None] + within
             sums += np.bincount(places.ravel(), (weights[part, None, None] * cells[part]).ravel(), len(sums))
@@ -68,14 +74,20 @@ class SeparableMasks(SummableMasks):
 
 def _stretched(basis: Floats, offsets: Integers, side: int, blocks: Floats) -> Floats:
     """The sum of the blocks of rows, each stretched and then cropped at its offset."""
-    crops = np.hstack([basis[offset : offset + side] for offset in offsets])
-    total: Floats = (sparse.csr_array(crops) if basis.shape[1] >= SPARSE_CELLS else crops) @ blocks
+    with reserving(12 * side * len(blocks)):
+        crops = np.hstack([basis[offset : offset + side] for offset in offsets])
+        total: Floats = (sparse.csr_array(crops) if basis.shape[1] >= SPARSE_CELLS else crops) @ blocks
     return total
 
 
-@functools.lru_cache(32)
 def bilinear_basis(cells: int, pixels: int, *, align_corners: bool = False) -> Floats:
     """The [pixels, cells] matrix that upsamples one axis."""
+    with reserving(32 * cells * pixels):
+        return (_basis if cells * pixels <= CELLS_AT_ONCE // 8 else _basis.__wrapped__)(cells, pixels, align_corners)
+
+
+@functools.lru_cache(32)
+def _basis(cells: int, pixels: int, align_corners: bool) -> Floats:
     centres = np.linspace(0, cells - 1, pixels) if align_corners else (np.arange(pixels) + 0.5) * cells / pixels - 0.5
     distances = np.abs(centres.clip(0, cells - 1)[:, None] - np.arange(cells))
     basis: Floats = np.maximum(0, 1 - distances).astype(np.float32)
@@ -86,6 +98,7 @@ def random_bits(rng: np.random.Generator, count: int, cells: int, keep_probabili
     """[count, cells] Bernoulli draws, made in pieces so that they never exist as floats all at once."""
     bits = np.empty((count, cells), bool)
     for piece in np.array_split(bits, -(-bits.size // CELLS_AT_ONCE)):
+        checkpoint()
         np.less(rng.random(piece.shape, np.float32), keep_probability, out=piece)
     return bits
 

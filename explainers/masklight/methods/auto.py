@@ -5,34 +5,34 @@ important; necessity masks keep most of it, and hide mostly what looks important
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
-from scipy.special import expit
 
 from masklight.arrays import Floats
 from masklight.case import Case
 from masklight.estimators.effects import FragmentEffects
 from masklight.estimators.estimate import Estimate
+from masklight.estimators.regression import regression_bytes
 from masklight.fills import Fill
 from masklight.images.superpixels import most_fragments, quick_superpixels
 from masklight.masks.leaning import leaning_masks
-from masklight.methods.base import Maps, MaskingOptions
+from masklight.methods.base import Maps, SamplingOptions
 from masklight.schema import Count
 
 FIRST_ROUND, SMALL_ROUND = 48, 36
 SETTLED = 200  # masks, after which the map changes so slowly that each round adds half as many again
 LEAN = 1.5  # how far the map moves a fragment's noise, both in standard deviations
 NECESSITY_WEIGHT = 0.3
-CERTAIN = 8  # beyond these log-odds the decision hardly changes, so they are compressed
+COMPRESSION_START = 8  # beyond these log-odds the decision hardly changes, so they are compressed
 FIRST_WEIGHT = 0.3  # of the first mask, where the last has 1: later masks come closer to the question
-FEEDBACK, BIAS_FEEDBACK = 4.2, 2  # how much larger than the regression's own the errors of reruns were found to be
+FEEDBACK = (1.96, 0.54, 0.42)  # the constants of `feedback`, from scripts/fit-feedback.py
 
 
-class AutoOptions(MaskingOptions):
+class AutoOptions(SamplingOptions):
     masks: Count = 216
     fill: Fill = "blur"
     necessity_fill: Fill = "zero"
@@ -40,10 +40,16 @@ class AutoOptions(MaskingOptions):
 
     def resolved(self, case: Case) -> Self:
         fragments = min(self.fragments, most_fragments(case.size))
-        case.limits.check_codes(self.masks, fragments, "fragments")
         one_fill = "fill" in self.model_fields_set and "necessity_fill" not in self.model_fields_set
         necessity_fill = self.fill if one_fill else self.necessity_fill
         return self.model_copy(update={"fragments": fragments, "necessity_fill": necessity_fill})
+
+    def bytes_a_mask(self, case: Case) -> int:
+        return self.fragments
+
+    def working_bytes(self, case: Case) -> int:
+        masks_as_floats = 16 * self.masks * self.fragments
+        return super().working_bytes(case) + masks_as_floats + regression_bytes(self.fragments, len(case.targets))
 
 
 @dataclass(frozen=True)
@@ -61,11 +67,11 @@ def auto(case: Case, options: AutoOptions) -> Maps:
     for count in _round_sizes(options.masks):
         draw = functools.partial(_sample_round, case, options, fitter, rounds, count)
         rounds.append(case.remembered(("round", len(rounds), count), draw))
-    maps = [
-        _with_feedback(effects.painted(fitter.fragments.labels)) for effects in _effects(fitter, rounds, errors=True)
-    ]
+    factor = feedback(FEEDBACK, options.masks, options.fragments)
+    painted = (effects.painted(fitter.fragments.labels) for effects in _effects(fitter, rounds, errors=True))
+    maps = [each.with_noise_share(amplified(each.noise_share, factor)) for each in painted]
     log_odds = np.concatenate([sample.log_odds for samples in rounds for sample in samples])
-    return Maps(maps, expit(log_odds))
+    return Maps(maps, log_odds, log_odds=True)
 
 
 def _round_sizes(masks: int) -> Iterator[int]:
@@ -85,11 +91,11 @@ def _sample_round(case: Case, options: AutoOptions, fitter: FragmentEffects, ear
     quarter = (count + 2) // 4
     sufficiency = leaning_masks(first, count - quarter, labels, lean, (0.2, 0.8) if earlier else (0.5, 0.5))
     necessity = leaning_masks(second, quarter, labels, -lean, (0.6, 0.95))
-    passes = {
-        ("sufficiency", len(earlier)): (sufficiency, case.fill(options.fill, options)),
-        ("necessity", len(earlier)): (necessity, case.fill(options.necessity_fill, options)),
-    }
-    kept, hidden = case.sampled(passes, case.target_log_odds)
+    passes = {}
+    for kind, (masks, fill) in enumerate([(sufficiency, options.fill), (necessity, options.necessity_fill)]):
+        drawn = sum(len(samples[kind].kept) for samples in earlier)
+        passes[len(earlier), kind] = (masks, case.fill_for_sampling(fill, options, stream=kind, first_mask=drawn))
+    kept, hidden = case.sampled(passes, case.read_log_odds)
     return Sample(sufficiency.kept, kept), Sample(necessity.kept, hidden)
 
 
@@ -98,7 +104,9 @@ def _effects(fitter: FragmentEffects, rounds: list[Round], *, errors: bool = Fal
 
     def fit(samples: tuple[Sample, ...]) -> list[Estimate]:
         kept = np.concatenate([sample.kept for sample in samples])
-        scores = CERTAIN * np.arcsinh(np.concatenate([sample.log_odds for sample in samples]) / CERTAIN)
+        scores = COMPRESSION_START * np.arcsinh(
+            np.concatenate([sample.log_odds for sample in samples]) / COMPRESSION_START
+        )
         return fitter.fit(kept, scores, np.linspace(FIRST_WEIGHT, 1, len(kept)), errors=errors)
 
     # A harsher fill has larger effects, so the weight is relative, within bounds that keep either from vanishing.
@@ -108,10 +116,12 @@ def _effects(fitter: FragmentEffects, rounds: list[Round], *, errors: bool = Fal
     ]
 
 
-def _with_feedback(estimate: Estimate) -> Estimate:
-    """The regression takes its masks as given, but its errors also steer them. Noise can't exceed the whole map."""
-    bound = 1 / (1 + FEEDBACK * estimate.noise / (float(estimate.values.var()) or 1))
-    noise, bias = FEEDBACK * bound, BIAS_FEEDBACK * bound
-    return Estimate(
-        estimate.values, noise * estimate.variance, noise * estimate.level_variance, bias * estimate.squared_bias
-    )
+def feedback(constants: Sequence[float], masks: int, fragments: int) -> float:
+    """How many times the regression's own noise a rerun has. It takes the masks as given, but its errors steer them."""
+    at_defaults, by_masks, by_fragments = constants
+    return max(1, float(at_defaults * (masks / 216) ** by_masks * (fragments / 100) ** by_fragments))
+
+
+def amplified(noise_share: float, factor: float) -> float:
+    """Multiplies the ratio of noise to signal, so that the noise never exceeds the whole map."""
+    return factor * noise_share / (1 + (factor - 1) * min(1, noise_share))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from math import prod
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -21,8 +22,12 @@ Estimator = Annotated[Literal["centred", "paper"], AnyCase]
 
 class Options(Schema):
     def resolved(self, case: Case) -> Self:
-        """With the defaults that depend on the image filled in, and the limits checked."""
+        """With the defaults that depend on the image filled in."""
         return self
+
+    def working_bytes(self, case: Case) -> int:
+        """An upper estimate of what the method allocates on the host, beside its fills and its batches."""
+        return prod(case.size) * (64 + 32 * len(case.targets)) + 4 * case.chip.tensor.nbytes
 
 
 class MaskingOptions(Options, FillSettings):
@@ -30,14 +35,34 @@ class MaskingOptions(Options, FillSettings):
 
 
 class SamplingOptions(MaskingOptions):
+    """Of a method that draws random masks, and so has a budget and error bars."""
+
     masks: Count = 2000
+
+    def bytes_a_mask(self, case: Case) -> int:
+        """What the limit on bytes counts for each mask: a byte for each of its cells or fragments."""
+        raise NotImplementedError
+
+    def working_bytes(self, case: Case) -> int:
+        return super().working_bytes(case) + self.masks * (2 * self.bytes_a_mask(case) + 64 * len(case.targets))
+
+    def check_limits(self, case: Case) -> None:
+        case.limits.check("masks", self.masks, "masks")
+        size = self.bytes_a_mask(case)
+        case.limits.check("bytes", self.masks * size, f"masks ({self.masks:,} of {size:,} bytes each)")
+
+    def most_masks(self, case: Case) -> int:
+        return max(1, min(case.limits.masks, case.limits.bytes // self.bytes_a_mask(case)))
+
+
+class BernoulliOptions(SamplingOptions):
     keep_probability: Annotated[float, Field(ge=0.001, le=0.999)] = 0.5
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
 
 
-class AveragingOptions(SamplingOptions):
+class AveragingOptions(BernoulliOptions):
     estimator: Estimator = "centred"
 
     def average(self, masks: SummableMasks, weights: Floats, unmasked: float) -> Estimate:
@@ -49,6 +74,7 @@ class Maps:
     maps: list[Estimate]  # one for each target, of the model's input size
     scores: Floats | None = None  # [masks, targets], which tell whether the model noticed the masks at all
     details: list[dict[str, Any]] = field(default_factory=list)
+    log_odds: bool = False  # whether `scores` are those, or probabilities
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """C-RISE (Zhu et al., Remote Sensing 15:3103, 2023), Algorithm 1."""
 
+from math import prod
 from typing import Annotated, Self
 
 import numpy as np
@@ -24,10 +25,17 @@ class CRiseOptions(RiseOptions):
         grid = self.grid if "grid" in self.model_fields_set else max(4, round(min(case.size) / CELL))
         return RiseOptions.resolved(self.model_copy(update={"grid": grid}), case)
 
+    def bytes_a_mask(self, case: Case) -> int:
+        return max(self.grid**2, 4 * case.classifier.output.classes)
+
+    def working_bytes(self, case: Case) -> int:
+        clustering = self.masks * (16 * case.classifier.output.classes + 12 * self.clusters)
+        return super().working_bytes(case) + clustering + 24 * self.clusters * prod(case.size)
+
 
 def c_rise(case: Case, options: CRiseOptions) -> Maps:
     masks = options.draw_masks(case)
-    probabilities = case.sampled_probabilities(masks, case.fill(options.fill, options))  # eqs. 14, 15
+    probabilities = case.sampled_probabilities(masks, case.fill_for_sampling(options.fill, options))  # eqs. 14, 15
     clusters = k_means(probabilities, options.clusters, options.seed)  # eqs. 16, 17
     scores = case.target_scores(probabilities).astype(np.float64)  # eq. 18
 

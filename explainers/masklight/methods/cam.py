@@ -1,6 +1,7 @@
 """Class activation maps: weighted sums of a layer's feature maps, which differ only in their weights."""
 
 from collections.abc import Callable
+from math import prod
 from typing import Self
 
 import numpy as np
@@ -22,6 +23,11 @@ class CamOptions(Options):
 
     def resolved(self, case: Case) -> Self:
         return self.model_copy(update={"layer": find_cut(case.classifier, self.layer).layer})
+
+    def working_bytes(self, case: Case) -> int:
+        layer = case.classifier.footprint.shapes(case.size).get(self.layer or "", ())
+        features = prod(side or 1 for side in layer[1:]) * (case.classifier.network.fixed_batch or 1)
+        return super().working_bytes(case) + features * (32 + 40 * len(case.targets))
 
 
 class ScoreCamOptions(CamOptions, MaskingOptions):

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from masklight.case import Case
-from masklight.estimators.regression import Ridge
+from masklight.estimators.regression import Ridge, regression_bytes
 from masklight.images.superpixels import most_fragments
 from masklight.masks.fragments import FragmentMasks
 from masklight.masks.separable import random_bits
@@ -23,8 +23,13 @@ class LimeOptions(SuperpixelOptions):
 
     def resolved(self, case: Case) -> Self:
         fragments = min(self.fragments, most_fragments(case.size))
-        case.limits.check_codes(self.masks, fragments, "fragments")
         return super().resolved(case).model_copy(update={"fragments": fragments})
+
+    def bytes_a_mask(self, case: Case) -> int:
+        return self.fragments
+
+    def working_bytes(self, case: Case) -> int:
+        return super().working_bytes(case) + regression_bytes(self.fragments, len(case.targets))
 
 
 def lime(case: Case, options: LimeOptions) -> Maps:
@@ -32,7 +37,7 @@ def lime(case: Case, options: LimeOptions) -> Maps:
     count = len(fragments.areas)
     kept = random_bits(options.rng(), options.masks, count, options.keep_probability)
     kept[0] = True  # the image itself anchors the fit
-    scores = case.sampled_scores(FragmentMasks(kept, fragments.labels), case.fill(options.fill, options))
+    scores = case.sampled_scores(FragmentMasks(kept, fragments.labels), case.fill_for_sampling(options.fill, options))
 
     cosine_distance = 1 - np.sqrt(kept.mean(axis=1))  # from the mask that keeps everything
     closeness = np.exp(-0.5 * (cosine_distance / options.kernel_width) ** 2)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from math import prod
 from typing import Annotated, Self
 
 import numpy as np
@@ -28,8 +29,14 @@ class MfppOptions(SuperpixelOptions, AveragingOptions):
     def resolved(self, case: Case) -> Self:
         levels = tuple(dict.fromkeys(min(level, most_fragments(case.size)) for level in self.levels))
         levels = levels[: max(1, self.masks // 2)]  # a level with one mask says nothing
-        case.limits.check_codes(self.masks, sum(levels) // len(levels), "levels")
         return super().resolved(case).model_copy(update={"levels": levels})
+
+    def bytes_a_mask(self, case: Case) -> int:
+        return sum(self.levels) // len(self.levels)
+
+    def working_bytes(self, case: Case) -> int:
+        enlarged_labels = 3 * (1 + self.upscaling_offset) ** 2
+        return super().working_bytes(case) + int(8 * (len(self.levels) + enlarged_labels) * prod(case.size))
 
 
 class FastMfppOptions(MfppOptions):
@@ -47,10 +54,10 @@ def draw_pyramid(case: Case, options: MfppOptions) -> Iterator[Level]:
 
 
 def mfpp(case: Case, options: MfppOptions) -> Maps:
-    fill = case.fill(options.fill, options)
     maps, scores = [Estimate(np.zeros(case.size, np.float32))] * len(case.targets), []
     for level, masks in enumerate(draw_pyramid(case, options)):
-        scores += case.sampled({level: (masks, fill)}, case.target_scores)
+        fill = case.fill_for_sampling(options.fill, options, stream=level)
+        scores += case.sampled({level: (masks, fill)}, case.read_scores)
         # Finer fragments lower the score more, so each level is centred on its own mean.
         for target, score in enumerate(case.scores):
             maps[target] += _share_of_map(options, masks, scores[-1][:, target], score)

@@ -10,6 +10,7 @@ from masklight.errors import InvalidInput
 from masklight.estimators.estimate import Estimate
 from masklight.masks.separable import sliding_windows
 from masklight.methods.base import Maps, MaskingOptions
+from masklight.runtime.call import checkpoint
 from masklight.schema import Count
 
 
@@ -32,6 +33,7 @@ def occlusion(case: Case, options: OcclusionOptions) -> Maps:
     scores = case.masked_scores((masks, case.fill(options.fill, options)))
 
     def sum_over_hidden(weights: np.ndarray) -> np.ndarray:
+        checkpoint()
         total: np.ndarray = weights.sum() - masks.weighted_sum(weights)
         return total
 

@@ -6,10 +6,10 @@ from pydantic import Field
 
 from masklight.case import Case
 from masklight.images.superpixels import Superpixels, superpixels, usual_settings
-from masklight.methods.base import SamplingOptions
+from masklight.methods.base import BernoulliOptions
 
 
-class SuperpixelOptions(SamplingOptions):
+class SuperpixelOptions(BernoulliOptions):
     compactness: Annotated[float, Field(ge=1e-3, le=1e3)] | None = None
     sigma: Annotated[float, Field(ge=0, le=100)] | None = None
 

@@ -9,6 +9,7 @@ from masklight.case import Case
 from masklight.errors import InvalidInput
 from masklight.images.regions import TARGET, Regions
 from masklight.metrics.protocol import Protocol
+from masklight.runtime.call import checkpoint
 
 
 def selected_regions(case: Case, regions: Regions, protocol: Protocol) -> tuple[str, ...]:
@@ -43,12 +44,14 @@ def region_shares(case: Case, regions: Regions | None, evidence: Floats) -> dict
 
 
 def _share(evidence: Floats, mask: Booleans) -> float:
+    checkpoint()
     return float(evidence[mask].sum(dtype=np.float64) / (evidence.sum(dtype=np.float64) or 1))
 
 
 def _points_at(saliency: Floats, region: Booleans, protocol: Protocol) -> bool:
     if saliency.min() == saliency.max():
         return False
-    row, column = protocol.tie_breaker().choice(np.argwhere(saliency == saliency.max()))
-    rows, columns = np.nonzero(region)
-    return bool((np.hypot(rows - row, columns - column) <= protocol.tolerance).any())
+    peak = protocol.tie_breaker().choice(np.flatnonzero(saliency == saliency.max()))
+    rows, columns = np.ogrid[: len(region), : region.shape[1]]
+    row, column = divmod(peak, region.shape[1])
+    return bool((region & (np.hypot(rows - row, columns - column) <= protocol.tolerance)).any())

@@ -1,14 +1,11 @@
 """The CPU or the GPUs that run the graphs, with their workers and the batch shapes that suit them."""
 
 import contextlib
-import ctypes
 import functools
 import io
 import logging
 import math
-import sys
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 
 import joblib
@@ -17,8 +14,9 @@ import onnx
 import onnxruntime as ort
 
 from masklight.arrays import Array
-from masklight.contract.graph import dims_of, fed_inputs
+from masklight.contract.graph import dims_of, fed_inputs, has_float16_weights
 from masklight.errors import DeviceError
+from masklight.runtime.nvidia import card_memories, nvidia_driver
 from masklight.runtime.workers import Workers, own_card
 
 log = logging.getLogger(__name__)
@@ -26,8 +24,8 @@ log = logging.getLogger(__name__)
 # Pinned, because onnx writes newer versions than onnxruntime reads.
 GRAPH_HEADER = '<ir_version: 8, opset_import: ["" : 17]>'
 CUDA = "CUDAExecutionProvider"
-# cuDNN's exhaustive search repeats for each shape, and TF32 would explain a slightly different model.
-CUDA_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
+WORKERS_A_CARD = 2  # one prepares a batch while the other's runs
+CARD_SHARE = 8  # a batch may take this fraction of a card, which leaves room for the other worker's and other models'
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,9 @@ class Sessions:
 
 
 class Device:
-    def __init__(self, name: str, workers: int, cards: int = 1) -> None:
+    def __init__(self, name: str, workers: int, cards: int = 1, batch_memory: int = 2**28) -> None:
         self.name = name
+        self.batch_memory = batch_memory  # the bytes that one batch should stay within
         self.cards = cards
         self.workers = Workers(workers, cards)
 
@@ -52,22 +51,37 @@ class Device:
         """For work that only the CPU can do."""
         return self.workers if self.name == "cpu" else open_device("cpu").workers
 
-    def open_sessions(self, model: onnx.ModelProto, weights_folder: Path | None = None) -> Sessions:
+    def open_sessions(
+        self, model: onnx.ModelProto, weights_folder: Path | None = None, *, arena: bool = False
+    ) -> Sessions:
+        """On the CPU, a graph keeps its batches' memory for the next only if its size is fixed, or with `arena`."""
+        fixed_size = all(dims_of(fed_inputs(model.graph)[0])[1:] or [None])
         options = ort.SessionOptions()
         options.intra_op_num_threads = 1  # workers run whole batches side by side; pools would spin against each other
-        # A memory plan saves a few percent, but one is kept for every input shape ever seen.
-        options.enable_mem_pattern = all(dims_of(fed_inputs(model.graph)[0])[1:] or [None])
+        options.enable_mem_pattern = fixed_size  # a memory plan is kept for every input shape ever seen
+        options.enable_cpu_mem_arena = fixed_size or arena  # an arena never shrinks
         options.log_severity_level = 4  # failures arrive as exceptions
         if weights_folder:
             options.add_session_config_entry(
                 "session.model_external_initializers_file_folder_path", str(weights_folder)
             )
         serialised = model.SerializeToString()
-        return Sessions(tuple(self._open_session(serialised, options, card) for card in range(self.cards)))
+        providers = (self.provider(model, card) for card in range(self.cards))
+        return Sessions(tuple(self._open_session(serialised, options, provider) for provider in providers))
 
-    def _open_session(self, model: bytes, options: ort.SessionOptions, card: int) -> ort.InferenceSession:
-        provider = (CUDA, CUDA_OPTIONS | {"device_id": str(card)}) if self.name == "cuda" else "CPUExecutionProvider"
+    def provider(self, model: onnx.ModelProto, card: int) -> tuple[str, dict[str, str]]:
+        if self.name == "cpu":
+            return "CPUExecutionProvider", {}
+        return CUDA, {
+            "device_id": str(card),
+            "cudnn_conv_algo_search": "HEURISTIC",  # the exhaustive search repeats for each shape
+            # TF32 would change a float32 model a little. But turning it off also takes the tensor cores from float16.
+            "use_tf32": str(int(has_float16_weights(model.graph))),
+        }
+
+    def _open_session(self, model: bytes, options: ort.SessionOptions, provider: object) -> ort.InferenceSession:
         session = ort.InferenceSession(model, options, providers=[provider], enable_fallback=0)
+        session._model_bytes = None  # a copy of the weights, kept only for the fallback that is off
         if self.name == "cuda" and session.get_providers()[0] != CUDA:
             raise DeviceError("onnxruntime couldn't start CUDA; install NVIDIA's libraries with the extra [cuda]")
         return session
@@ -91,31 +105,33 @@ class Device:
         return self.name, own_card() if self.name == "cuda" else 0
 
     def upload(self, array: Array) -> ort.OrtValue:
+        """Returns once the copy is done. IOBinding's own copy doesn't, so a run on another stream could overtake it."""
         return ort.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(array), *self.own_memory)
 
     def batch_size(self, values_per_image: int) -> int:
         if self.name == "cuda":
             return min(512, 1 << max(0, int(math.log2(2**25 / values_per_image))))
-        # 16 chips or 4 photographs: enough to hide the cost of a call, few enough to stay in the cache.
-        return min(128, max(1, round(1600 / math.sqrt(values_per_image))))
+        # 18 chips or 5 photographs: enough to hide the cost of a call, few enough to stay in the cache.
+        return min(128, max(1, round(1800 / math.sqrt(values_per_image))))
 
     def shared_batch_size(self, images: int, batch_size: int) -> int:
-        """Smaller batches for a short run, so that no core waits long for the last, unless others keep it busy."""
+        """Equal batches, and as many for each worker, so that none waits for the last, unless others keep it busy."""
         if self.name == "cuda" or self.workers.waiting:
             return batch_size
-        return min(batch_size, -(-images // (2 * self.workers.count)) or 1)
+        turns = -(-images // (batch_size * self.workers.count)) or 1
+        return -(-images // (turns * self.workers.count)) or 1
 
     def padded_size(self, images: int, batch_size: int) -> int:
-        """cuDNN plans anew for each shape, so CUDA sees three batch sizes only."""
-        if self.name == "cuda":
-            return next(size for size in (1, batch_size // 8, batch_size, images) if size >= images)
-        return images
+        """cuDNN plans each shape once, so CUDA sees only 8 sizes for each doubling. Padding is under an eighth."""
+        if self.name != "cuda":
+            return images
+        step = 1 << max(0, images.bit_length() - 4)
+        return min(-(-images // step) * step, max(images, batch_size))
 
 
 @functools.cache
 def open_device(choice: str) -> Device:
     """The device for `auto`, `cpu` or `cuda`. All models share it, and so its workers."""
-    _refuse_two_runtimes()
     if choice == "cpu":
         return Device("cpu", joblib.cpu_count())  # honours the cgroup quota and the affinity mask
     if choice == "cuda":
@@ -131,29 +147,15 @@ def open_device(choice: str) -> Device:
     return device
 
 
-def nvidia_driver() -> ctypes.CDLL | None:
-    try:
-        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return None
-
-
 def _open_cuda() -> Device:
-    driver, cards = nvidia_driver(), ctypes.c_int()
-    if not driver:
-        raise DeviceError("CUDA doesn't run here: there is no NVIDIA driver")
-    if (code := driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(cards))) or not cards.value:
-        raise DeviceError(f"CUDA doesn't run here: the NVIDIA driver finds no GPU (its result code is {code})")
+    memories = card_memories(nvidia_driver())
+    if CUDA not in ort.get_available_providers():
+        raise DeviceError(
+            "CUDA doesn't run here: the CPU's onnxruntime is installed, and it overwrites onnxruntime-gpu's files. "
+            "Run: pip uninstall -y onnxruntime onnxruntime-gpu && pip install onnxruntime-gpu"
+        )
     with contextlib.redirect_stdout(io.StringIO()):
         ort.preload_dlls()
-    device = Device("cuda", 2 * cards.value, cards.value)  # one worker prepares a batch while the other's runs
+    device = Device("cuda", WORKERS_A_CARD * len(memories), len(memories), min(memories) // CARD_SHARE)
     device.check()  # onnxruntime lists CUDA even where it can't run
     return device
-
-
-def _refuse_two_runtimes() -> None:
-    if all(any(metadata.distributions(name=name)) for name in ("onnxruntime", "onnxruntime-gpu")):
-        raise DeviceError(
-            "onnxruntime and onnxruntime-gpu are both installed, and they overwrite each other's files. Run: "
-            "pip uninstall -y onnxruntime onnxruntime-gpu && pip install onnxruntime-gpu"
-        )

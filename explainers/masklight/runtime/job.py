@@ -1,51 +1,36 @@
-"""One call's share of the workers: its order, progress and cancellation."""
+"""The handle with which a caller follows its calls, or stops them."""
 
-import functools
+import contextlib
+import math
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
-from typing import TypeVar
+from collections.abc import Callable, Sequence
 
-from masklight.errors import Cancelled
-from masklight.runtime.workers import Account, Workers
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from masklight.runtime.workers import Account
 
 
 class Job:
-    """Pass one to a call to follow it, or to stop it from another thread.
+    """Pass one to a call to follow it, or to stop it from another thread. It may serve several calls.
 
     `progress` gets the images scored and the images planned so far.
     """
+
+    batch_timeout = math.inf  # seconds, after which the model counts as hung
 
     def __init__(self, progress: Callable[[int, int], None] | None = None, timeout: float | None = None) -> None:
         self.forwards = 0
         self.done = 0
         self.planned = 0
-        self.started = time.perf_counter()
         self.forward_seconds = 0.0  # spent waiting for the workers
         self.account = Account()
+        self.deadline = math.inf if timeout is None else time.perf_counter() + timeout
+        self.cancelled = False
         self._progress = progress
-        self._deadline = float("inf") if timeout is None else time.monotonic() + timeout
-        self._cancelled = False
 
     def cancel(self) -> None:
-        self._cancelled = True
-
-    def check(self) -> None:
-        if self._cancelled:
-            raise Cancelled("the job was cancelled")
-        if time.monotonic() > self._deadline:
-            raise Cancelled("timeout: the job ran out of time; allow more, or ask for fewer masks")
+        self.cancelled = True
 
     def plan(self, images: int) -> None:
         self.planned = max(self.planned, self.done + images)
-
-    @property
-    def seconds_a_forward(self) -> float:
-        return self.forward_seconds / self.done
 
     def advance(self, images: int, forwards: int) -> None:
         self.done += images
@@ -53,21 +38,9 @@ class Job:
         if self._progress:
             self._progress(self.done, self.planned)
 
-    def map(self, workers: Workers, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Yield `work(item)` in order. Only a few items are queued at once, so jobs take turns on the workers."""
+    def reserving(self, size: int, batches: Sequence[int] = ()) -> contextlib.AbstractContextManager[None]:
+        """A call enters this before it allocates `size` bytes, and runs batches of these sizes in bytes.
 
-        def work_unless_stopped(item: Item) -> Result:
-            self.check()
-            return work(item)
-
-        queued: deque[Future[Result]] = deque()
-        try:
-            for item in items:
-                queued.append(workers.submit(functools.partial(work_unless_stopped, item), self.account))
-                if len(queued) >= 2 * workers.count:
-                    yield queued.popleft().result()
-            while queued:
-                yield queued.popleft().result()
-        finally:
-            for future in queued:
-                future.cancel()
+        A server's job overrides it, to refuse what doesn't fit in memory.
+        """
+        return contextlib.nullcontext()

@@ -9,12 +9,14 @@ from masklight.arrays import Floats, Integers
 from masklight.case import Case
 from masklight.errors import ModelError
 from masklight.masks.base import Masks
+from masklight.runtime.call import reserving
 from masklight.runtime.forwards import forward_masked
 from masklight.whitebox.halves import open_halves
 from masklight.whitebox.layers import Cut
 
 STEP = 1e-3  # of the largest activation: well above float32's rounding, and too small to cross many ReLUs
 VALUES_PER_BATCH = 2**18
+HEAD_GROWTH = 64  # a bound on the head's activations, as a multiple of its input
 
 
 class Features:
@@ -29,8 +31,10 @@ class Features:
 
         copies = halves.head.fixed_batch or 1
         image = halves.input.arrange(np.repeat(case.chip.tensor[None], copies, axis=0))
-        (results,) = case.in_parallel(lambda batch: halves.trunk.own.run(None, {halves.input.name: batch}), [image])
-        case.job.advance(0, copies)
+        feeds, workers = {halves.input.name: image}, halves.head.device.workers
+        with reserving(0, [copies * case.activation_bytes]):
+            results = case.call.run(workers, lambda: halves.trunk.own.run(None, feeds, case.call.run_options))
+        case.call.count(0, copies, 0)
         self.activations: Floats = results[0][0]
         self._pooled: Floats = results[1 if cut.pool else 0][0]
         self._winners: Integers | None = results[2][0] if cut.pool == "max" else None
@@ -66,7 +70,8 @@ class Features:
     def masked_logits(self, masks: Masks, fill: Floats) -> Floats:
         """[masks, targets]"""
         halves, case = self._halves, self._case
-        return forward_masked(case.job, halves.whole, halves.input, case.chip.tensor, [(masks, fill)], self._logits)
+        image, passes = case.chip.tensor, [(masks, fill)]
+        return forward_masked(case.call, halves.whole, halves.input, image, case.activation_bytes, passes, self._logits)
 
     def _channel_slopes(self, directions: Floats) -> Floats:
         steps = self._step * directions.reshape(self._pooled.shape)
@@ -88,10 +93,13 @@ class Features:
                 nudge(batch, rows)
             return self._logits(head.run(batch).reshape(len(rows), -1)[:real])
 
-        runs = list(head.runs(np.arange(count), batch_size))
+        runs, workers = list(head.runs(np.arange(count), batch_size)), head.device.workers
         # Kernels round differently for one row than for several, so the reference is a batch too.
-        reference = logits((runs[0][0][: head.fixed_batch or 2], 1), moved=False)
-        slopes: Floats = (np.concatenate(self._case.in_parallel(logits, runs)) - reference) / self._step
+        unmoved = (runs[0][0][: head.fixed_batch or 2], 1)
+        batch_bytes = len(runs[0][0]) * min(self._case.activation_bytes, HEAD_GROWTH * self._pooled.nbytes)
+        with reserving(0, [batch_bytes] * workers.count):
+            reference = self._case.call.run(workers, lambda: logits(unmoved, moved=False))
+            slopes: Floats = (np.concatenate(self._case.in_parallel(logits, runs)) - reference) / self._step
         return slopes
 
     def _logits(self, outputs: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -9,11 +10,14 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from masklight.contract.classifier import Classifier
+from masklight.contract.graph import constants
 from masklight.contract.inputs import InputSpec
+from masklight.runtime.call import reserving
 from masklight.runtime.device import Sessions
 from masklight.runtime.network import Network
 from masklight.whitebox.layers import Cut
 
+WEIGHT_COPIES = 7  # while the graph is cut, serialised and opened
 WINNERS = "masklight_pool_winners"
 
 
@@ -33,7 +37,9 @@ def open_halves(classifier: Classifier, cut: Cut) -> Halves:
     """Each pair holds a copy of the weights, so only a model's latest is kept."""
     halves = _latest.get(classifier)
     if halves is None or halves.cut != cut:
-        halves = _latest[classifier] = _split(classifier, cut)
+        weights = sum(prod(tensor.dims) for tensor in constants(classifier.model.graph).values())
+        with reserving(WEIGHT_COPIES * 4 * weights):
+            halves = _latest[classifier] = _split(classifier, cut)
     return halves
 
 

@@ -6,13 +6,14 @@ from weakref import WeakKeyDictionary
 import onnx
 
 from masklight.contract.classifier import Classifier
-from masklight.contract.graph import RESHAPING, Dims, dims_of, last_operation
+from masklight.contract.graph import RESHAPING, Dims, last_operation
 from masklight.contract.outputs import ACTIVATIONS
 from masklight.errors import InvalidInput
 
 POOLS = frozenset(["MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceMax"])
 REARRANGING = RESHAPING | {"Transpose", "Pad"}
 LINEAR = REARRANGING | {"Gemm", "MatMul", "Add", "Conv", "BatchNormalization"}
+MOST_DENSE_LAYERS = 6
 SHAPE_ARITHMETIC = frozenset(["Shape", "Gather", "Concat", "Slice"])
 
 
@@ -23,6 +24,7 @@ class Cut:
     head_input: str  # that pool's output, or else the layer
     logits: str
     linear_after_average: bool
+    before_tokens: bool  # the head holds attention, or a mixer's blocks
 
 
 _cuts: WeakKeyDictionary[Classifier, dict[str, Cut] | str] = WeakKeyDictionary()
@@ -46,7 +48,13 @@ def find_cut(classifier: Classifier, layer: str | None = None) -> Cut:
     cuts = feature_layers(classifier)
     nodes = [node for node in classifier.model.graph.node if node.output[0] in cuts]
     if layer is None:
-        return cuts[[node for node in nodes if node.op_type not in POOLS | REARRANGING][-1].output[0]]
+        last = cuts[[node for node in nodes if node.op_type not in POOLS | REARRANGING][-1].output[0]]
+        if last.before_tokens:
+            raise InvalidInput(
+                f"method: the last feature maps, {last.layer!r}, come before the model's transformer blocks, so a CAM "
+                "would show little of its decision; use a black-box method, or name the layer to take it all the same"
+            )
+        return last
     for node in nodes:
         if layer in (node.output[0], node.name):
             return cuts[node.output[0]]
@@ -60,7 +68,7 @@ def _find_cuts(classifier: Classifier) -> dict[str, Cut]:
         raise InvalidInput("it is quantised, so small changes to its features vanish in rounding")
     logits = _logits(classifier)
     nodes = _between(classifier.model.graph, classifier.input.name, logits)
-    shapes = _shapes(classifier)
+    shapes = classifier.footprint.shapes(classifier.probe_size, classifier.input.fixed_batch or 1)
     bottlenecks = _bottlenecks(nodes)
 
     cuts = {}
@@ -76,10 +84,16 @@ def _find_cuts(classifier: Classifier) -> dict[str, Cut]:
             pool = _pool_kind(head[0], dims, shapes) if head[0].output[0] in bottlenecks | {logits} else None
             rest = {later.op_type for later in head[1:]}
             linear = pool == "average" and rest <= LINEAR | SHAPE_ARITHMETIC
-            cuts[name] = Cut(name, pool, head[0].output[0] if pool else name, logits, linear)
+            cuts[name] = Cut(name, pool, head[0].output[0] if pool else name, logits, linear, _mixes_tokens(head))
     if not any(node.output[0] in cuts and node.op_type not in POOLS | REARRANGING for node in nodes):
         raise InvalidInput("it has no convolutional layer that all of its paths pass through")
     return cuts
+
+
+def _mixes_tokens(head: list[onnx.NodeProto]) -> bool:
+    """A convolutional network's head has no softmax before its logits, and only a few dense layers."""
+    attends = any(node.op_type == "Softmax" or "Attention" in node.op_type for node in head)
+    return attends or sum(node.op_type in ("MatMul", "Gemm", "Einsum") for node in head) > MOST_DENSE_LAYERS
 
 
 def _logits(classifier: Classifier) -> str:
@@ -118,18 +132,6 @@ def _bottlenecks(nodes: list[onnx.NodeProto]) -> set[str]:
             bottlenecks |= needed
         needed = (needed - set(node.output)) | (set(node.input) & made)
     return bottlenecks
-
-
-def _shapes(classifier: Classifier) -> dict[str, Dims]:
-    sized = onnx.ModelProto()
-    sized.CopyFrom(classifier.model)
-    spec = classifier.input
-    shape = spec.batch_shape(classifier.network.fixed_batch or 1, classifier.probe_size)
-    value = next(value for value in sized.graph.input if value.name == spec.name)
-    value.CopyFrom(onnx.helper.make_tensor_value_info(spec.name, value.type.tensor_type.elem_type, shape))
-    del sized.graph.value_info[:]
-    graph = onnx.shape_inference.infer_shapes(sized, data_prop=True).graph
-    return {value.name: dims_of(value) for value in (*graph.value_info, *graph.output)}
 
 
 def _pool_kind(node: onnx.NodeProto, dims: Dims, shapes: dict[str, Dims]) -> str | None:

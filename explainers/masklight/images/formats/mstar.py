@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from masklight.errors import InvalidInput
+from masklight.images.formats.decoding import decoding
 from masklight.images.samples import Samples
 from masklight.limits import Limits
 
@@ -32,6 +33,6 @@ def read_mstar(content: bytes, limits: Limits) -> Samples:
             f"it has {len(content):,} bytes, where its header describes {start + 4 * count:,} "
             f"({shape[0]}×{shape[1]} float32 magnitudes and phases from byte {start})"
         )
-    magnitude, phase = np.frombuffer(content, ">f4", count, start).astype(np.float32).reshape(2, *shape)
-    with np.errstate(invalid="ignore"):  # NaN and infinity are reported with every other format's
-        return Samples(magnitude * (np.cos(phase) + 1j * np.sin(phase)), "MSTAR", channels_last=True)
+    magnitude, phase = np.frombuffer(content, ">f4", count, start).reshape(2, *shape)
+    with decoding(shape, 8, limits), np.errstate(invalid="ignore"):  # NaN is reported with every other format's
+        return Samples(magnitude * (np.cos(phase) + 1j * np.sin(phase)), "MSTAR", channels_last=True, shadows="up")

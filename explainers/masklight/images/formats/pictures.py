@@ -1,0 +1,43 @@
+"""PNG and JPEG files."""
+
+import io
+
+import numpy as np
+from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
+
+from masklight.arrays import Array
+from masklight.images.formats.decoding import decoding, upright
+from masklight.images.samples import Samples
+from masklight.limits import Limits
+
+PNG_BIT_DEPTH = 24  # its place in the file
+
+
+def read_png(content: bytes, limits: Limits) -> Samples:
+    import imagecodecs  # Pillow would reduce 16-bit colour to 8 bits
+
+    image = PngImagePlugin.PngImageFile(io.BytesIO(content))
+    bands = 1 if image.mode in ("1", "L", "I;16") and "transparency" not in image.info else 4
+    with decoding(image.size, bands * -(-content[PNG_BIT_DEPTH] // 8), limits):
+        values = upright(imagecodecs.png_decode(content), _png_orientation(image, content))
+    return Samples(values, "PNG", channels_last=True, alpha=values.shape[2:] in ((2,), (4,)))
+
+
+def read_palette_indices(content: bytes) -> Array | None:
+    """None for a PNG file without a palette."""
+    image = PngImagePlugin.PngImageFile(io.BytesIO(content))
+    return upright(np.asarray(image), _png_orientation(image, content)) if image.mode == "P" else None
+
+
+def _png_orientation(image: PngImagePlugin.PngImageFile, content: bytes) -> object:
+    # Pillow decodes the whole file in search of an EXIF chunk after the pixels, so spare it that where there is none.
+    exif = image.getexif() if b"eXIf" in content else Image.Image.getexif(image)
+    return exif.get(ExifTags.Base.Orientation)
+
+
+def read_jpeg(content: bytes, limits: Limits) -> Samples:
+    image = JpegImagePlugin.JpegImageFile(io.BytesIO(content))
+    with decoding(image.size, 2 if image.mode == "L" else 6, limits):  # a progressive file's coefficients take 16 bits
+        values = np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
+    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    return Samples(upright(values, orientation), "JPEG", channels_last=True, alpha=False)

@@ -1,0 +1,112 @@
+"""TIFF and GeoTIFF files, with the tags in which GDAL says what their values mean."""
+
+import io
+import itertools
+from dataclasses import replace
+from math import prod
+from typing import TYPE_CHECKING, Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from masklight.arrays import Array
+from masklight.errors import InvalidInput
+from masklight.images.formats.decoding import decoding, upright
+from masklight.images.samples import Samples, is_no_data
+from masklight.limits import Limits
+from masklight.runtime.call import reserving
+
+if TYPE_CHECKING:
+    import tifffile
+
+MOST_PAGES = 256
+LONGEST_METADATA = 2**20
+REDUCED, MASK = 1, 4  # the bits of NewSubfileType
+JPEG = 7
+ALPHAS = ((1,), (2,))  # in ExtraSamples
+COLOURS = ["red", "green", "blue"]
+
+
+def read_tiff(content: bytes, limits: Limits) -> Samples:
+    import tifffile
+
+    with tifffile.TiffFile(io.BytesIO(content)) as tiff:
+        pages: list[Any] = list(itertools.islice(tiff.pages, MOST_PAGES + 1))
+        if len(pages) > MOST_PAGES:
+            raise InvalidInput(f"it has over {MOST_PAGES} pages; save the one image alone")
+        series = next(
+            (each for each in tiff.series if not each.keyframe.subfiletype & (REDUCED | MASK)), tiff.series[0]
+        )
+        page = series.keyframe
+        kind = tifffile.PHOTOMETRIC(page.photometric).name
+        kind = "RGB" if kind == "YCBCR" and page.compression == JPEG else kind
+        if kind not in ("MINISBLACK", "MINISWHITE", "RGB", "PALETTE"):
+            raise InvalidInput(f"its colour space is {kind}; save it as grey or RGB")
+        if not all(page.databytecounts) and not page.tags.get("GDAL_NODATA") and not page.is_geotiff:
+            raise InvalidInput("some of its pixel data is missing")  # only GDAL leaves blocks out on purpose
+        with decoding(series.shape, series.dtype.itemsize + 4 * (kind == "PALETTE"), limits):
+            values = np.moveaxis(_decoded(series, page, limits), [series.axes.index(axis) for axis in "YX"], [0, 1])
+            if sum(side > 1 for side in values.shape[2:]) > 1:
+                raise InvalidInput(f"it holds several images with several channels each (axes {series.axes})")
+            masks = [
+                each for each in pages if getattr(each, "subfiletype", 0) == MASK and each.shape == values.shape[:2]
+            ]
+            valid = _decoded(masks[0], masks[0], limits) if masks else None
+            samples = _as_declared(values.reshape(*values.shape[:2], -1), valid, page, kind)
+        orientation = page.tags.valueof("Orientation")
+    valid = None if samples.valid is None else upright(samples.valid, orientation)
+    return replace(samples, values=upright(samples.values, orientation), valid=valid)
+
+
+def _decoded(image: Any, page: "tifffile.TiffPage", limits: Limits) -> Array:
+    limits.check_shape(page.chunks, "image (one tile)")
+    with reserving(prod(page.chunks) * page.bitspersample // 4):  # a tile may be far larger than the image
+        values: Array = image.asarray(maxworkers=1)
+    return values
+
+
+def _as_declared(values: Array, valid: Array | None, page: "tifffile.TiffPage", kind: str) -> Samples:
+    text = page.tags.valueof("GDAL_NODATA")
+    no_data = None if text is None else float(text.replace(",", "."))
+    if kind in ("RGB", "PALETTE") and no_data is not None:  # a colour is missing only if all its parts are
+        present = np.asarray(~is_no_data(values[..., :3], no_data).all(axis=2))
+        valid, no_data = present if valid is None else present & (valid != 0), None
+    if kind == "PALETTE" and page.colormap is not None:
+        # Writers widen 8-bit colours by 256 or by 257, or not at all.
+        colours = (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
+        return Samples(colours[values[..., 0].astype(np.uint16)], "TIFF", channels_last=True, alpha=False, valid=valid)
+    if kind == "MINISWHITE" and values.dtype.kind in "ic":
+        raise InvalidInput(
+            f"it says that 0 is white, which leaves the black of {values.dtype} unknown; save it as grey"
+        )
+
+    bands = _band_metadata(page.tags.valueof("GDAL_METADATA"), values.shape[2])
+    colours_named = [band.get("colorinterp", "").lower() for band in bands]
+    if sorted(colours_named[:3]) == sorted(COLOURS):
+        order = [*map(colours_named.index, COLOURS), *range(3, len(bands))]
+        values, bands = values[..., order], [bands[index] for index in order]
+    return Samples(
+        values,
+        "TIFF",
+        channels_last=True,
+        alpha=page.extrasamples[-1:] in ALPHAS or colours_named[1:][-1:] == ["alpha"],
+        white=2**page.bitspersample - 1 if values.dtype.kind == "u" else None,
+        inverted=kind == "MINISWHITE",
+        no_data=no_data,
+        valid=valid,
+        scales=tuple(float(band.get("scale", 1)) for band in bands),
+        offsets=tuple(float(band.get("offset", 0)) for band in bands),
+    )
+
+
+def _band_metadata(xml: str | None, count: int) -> list[dict[str, str]]:
+    """For each band, GDAL's items by their role."""
+    if count > MOST_PAGES:
+        raise InvalidInput(f"it has {count:,} bands, and at most {MOST_PAGES} are read")
+    if len(xml or "") > LONGEST_METADATA:
+        raise InvalidInput(f"its GDAL_METADATA tag is over {LONGEST_METADATA:,} bytes long")
+    bands: list[dict[str, str]] = [{} for _ in range(count)]
+    for item in ElementTree.fromstring(xml).iterfind("Item[@role][@sample]") if xml else ():
+        if 0 <= (band := int(item.attrib["sample"])) < count:
+            bands[band][item.attrib["role"]] = item.text or ""
+    return bands
