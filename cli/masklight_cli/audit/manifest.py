@@ -4,6 +4,7 @@ import csv
 import io
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from masklight_cli.audit.sources import AuditError, Item, composed
@@ -29,7 +30,10 @@ def read_manifest(manifest: Path) -> list[Item]:
         for line, row in _rows(text):
             try:
                 item = _item(row, manifest.parent)
-                if items.setdefault(item.name, item) != item:
+                earlier = items.setdefault(item.name, item)
+                if earlier.path != item.path and not earlier.path.samefile(item.path):
+                    raise ValueError(f"{str(earlier.path)!a} and {str(item.path)!a} read as the same name; rename one")
+                if replace(earlier, path=item.path) != item:
                     raise ValueError(f"{item.name} is listed earlier with another label or region")
             except ValueError as failure:
                 raise ValueError(f"line {line}: {failure}") from None
@@ -78,15 +82,16 @@ def _item(row: dict[str, str], folder: Path) -> Item:
     box = row.get("box") or ("{}:{},{}:{}".format(*corners) if any(corners) else "")
     if box and row.get("region"):
         raise ValueError("give a region or a box, not both")
-    name = _slashed(row["path"])
     region = _find(folder, _slashed(row["region"])) if row.get("region") else None
-    return Item(name, _find(folder, name), composed(row.get("label", "")), region, parse_box(box) if box else None)
+    path, label = _slashed(row["path"]), composed(row.get("label", ""))
+    return Item(composed(path), _find(folder, path), label, region, parse_box(box) if box else None)
 
 
 def _slashed(path: str) -> str:
-    return composed(str(PurePosixPath(path.replace("\\", "/"))))
+    return str(PurePosixPath(path.replace("\\", "/")))
 
 
 def _find(folder: Path, name: str) -> Path:
-    decomposed = folder / unicodedata.normalize("NFD", name)
-    return decomposed if not name.isascii() and decomposed.exists() else folder / name
+    """As it is spelled, or else with its accents stored in the other way."""
+    spellings = [] if name.isascii() else [name, composed(name), unicodedata.normalize("NFD", name)]
+    return next((folder / each for each in spellings if (folder / each).exists()), folder / name)

@@ -9,7 +9,8 @@ import click
 import jinja2
 
 from masklight_cli.audit import gallery, verdict
-from masklight_cli.audit.records import WHOLE, Records
+from masklight_cli.audit.records import Records
+from masklight_cli.audit.sources import WHOLE
 from masklight_cli.audit.summary import summarise
 from masklight_cli.audit.table import write_table
 from masklight_cli.printing import print_warnings
@@ -64,4 +65,6 @@ def print_summary(summary: dict[str, Any], out: Path) -> None:
         click.echo("kappa {:z.2f} (95% interval {:z.2f} to {:z.2f})".format(summary["kappa"], *summary["interval"]))
     reason = summary["inconclusive_because"]
     click.echo(HEADLINES[summary["relies_on_clutter"]] + (f" The reason: {reason}." if reason else ""))
+    if summary["flagged_classes"]:
+        click.echo(f"It does so for {', '.join(map(repr, summary['flagged_classes']))}.")
     click.echo(f"saved {out / 'report.html'}, with results.csv, summary.json and the maps")

@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
@@ -12,11 +12,9 @@ from typing import Any, Self
 import numpy as np
 
 from masklight.arrays import Floats
-from masklight_cli.audit.sources import AuditError
+from masklight_cli.audit.sources import MAP_FOLDERS, AuditError
 
 FORMAT = 1
-WHOLE = "audit.sqlite"
-SHARDS = "shard-*-of-*.sqlite"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,13 +90,9 @@ class Records:
         with self._database:
             self._database.execute("REPLACE INTO notes VALUES (?, ?)", [name, json.dumps(value)])
 
-    def claim(self, settings: Mapping[str, Any]) -> None:
-        """Refuse to mix results that were made differently."""
-        ours, stored = json.loads(json.dumps(settings)), self.note("settings")
-        differing = [key for key in ours if stored and stored.get(key) != ours[key]]
-        if differing and any(not record.error for record in self):
-            raise AuditError(f"{self.path} holds results with another {' and '.join(differing)}; choose a new --out")
-        self.set_note("settings", ours)
+    @property
+    def has_results(self) -> bool:
+        return any(not record.error for record in self)
 
     def forget_failures(self) -> None:
         """They are tried again, if their images are still there."""
@@ -112,6 +106,8 @@ class Records:
             path = self.map_path(record.name, of_truth=of_truth)
             path.parent.mkdir(parents=True, exist_ok=True)
             np.save(path, saliency)
+        if outcome.maps and not record.misclassified:
+            self.map_path(record.name, of_truth=True).unlink(missing_ok=True)  # from before the image changed
         with self._database:
             row = [record.name, json.dumps(vars(record)), outcome.thumbnail, outcome.without_vehicle]
             self._database.execute("REPLACE INTO records VALUES (?, ?, ?, ?)", row)
@@ -140,4 +136,4 @@ class Records:
         path = PurePosixPath(name)
         if path.is_absolute() or ".." in path.parts or ":" in name or len(path.name.encode()) > 240:
             name = f"elsewhere/{hashlib.sha256(name.encode()).hexdigest()[:24]}"
-        return self.path.parent / ("maps-of-true-class" if of_truth else "maps") / f"{name}.npy"
+        return self.path.parent / MAP_FOLDERS[of_truth] / f"{name}.npy"

@@ -1,5 +1,6 @@
 """The images of an audit, from class folders, a flat folder or a manifest."""
 
+import fnmatch
 import hashlib
 import itertools
 import os
@@ -16,6 +17,8 @@ import click
 NOT_IMAGES = frozenset(
     [".csv", ".db", ".html", ".ini", ".json", ".md", ".onnx", ".pdf", ".tfw", ".toml", ".txt", ".xml"]
 )
+WHOLE, SHARDS = "audit.sqlite", "shard-*-of-*.sqlite"
+MAP_FOLDERS = ("maps", "maps-of-true-class")
 REGION_FILES = frozenset([".npy", ".png", ".tif", ".tiff", ".xml"])
 
 
@@ -40,12 +43,14 @@ def composed(text: str) -> str:
 
 def read_folder(folder: Path, leave_out: Sequence[Path]) -> list[Item]:
     """A file in a subfolder has that subfolder's name as its label."""
-    items = []
+    items: dict[str, Item] = {}
     for path in _files(folder, leave_out):
         if path.suffix.lower() not in NOT_IMAGES:
             name = _name(path, folder)
-            items.append(Item(name, path, name.partition("/")[0] if "/" in name else ""))
-    return items
+            if name in items:
+                raise AuditError(f"{str(items[name].path)!a} and {str(path)!a} read as the same name; rename one")
+            items[name] = Item(name, path, name.partition("/")[0] if "/" in name else "")
+    return list(items.values())
 
 
 def with_regions(items: list[Item], folder: Path) -> list[Item]:
@@ -67,6 +72,10 @@ def with_regions(items: list[Item], folder: Path) -> list[Item]:
         return replace(item, problem=f"--regions has {len(found) or 'no'} files for it, where one is needed")
 
     items = [item if item.region or item.box else with_region(item) for item in items]
+    masks = {item.region.resolve() for item in items if item.region}  # which may lie among the images
+    if twice := [item for item in items if item.region and item.path.resolve() in masks]:
+        raise AuditError(f"{twice[0].path} could be an image or another's region; keep the regions in a folder apart")
+    items = [item for item in items if not (item.problem and item.path.resolve() in masks)]
     if all(item.problem for item in items):
         raise AuditError(
             f"{folder} has no region file with the stem of an image, such as {Path(items[0].name).stem}.png"
@@ -95,7 +104,12 @@ def _files(folder: Path, leave_out: Sequence[Path]) -> Iterator[Path]:
     seen = {path.resolve() for path in leave_out} - {folder.resolve()}
     for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
         seen.add(Path(parent).resolve())
-        visible = (name for name in folders if not name.startswith((".", "__MACOSX")))
+        # An audit's own files are no images. A database may have its journal beside it.
+        databases = {name for pattern in (WHOLE, SHARDS) for name in fnmatch.filter(files, f"{pattern}*")}
+        files = [name for name in files if name not in databases]
+        visible = (
+            name for name in folders if not (name.startswith((".", "__MACOSX")) or (databases and name in MAP_FOLDERS))
+        )
         folders[:] = sorted(name for name in visible if Path(parent, name).resolve() not in seen)
         yield from (Path(parent, name) for name in sorted(files) if not name.startswith("."))
 

@@ -8,9 +8,10 @@ import numpy as np
 from scipy import stats
 
 from masklight import __version__
+from masklight.images.regions import CLUTTER
 from masklight.metrics.ablation import ALL_OBJECTS
 from masklight_cli.audit.records import FORMAT, Record, Records
-from masklight_cli.audit.verdict import RULE, against_the_rest, judge
+from masklight_cli.audit.verdict import LEAST_CLUTTER, RULE, against_the_rest, judge, reason_for_no_pass
 
 
 class Means:
@@ -54,10 +55,10 @@ def summarise(records: Records) -> dict[str, Any]:
     settings = records.note("settings")
     labels = settings["contract"]["labels"]
     overall, by_class = Means(), defaultdict[int, Means](Means)
-    pairs: Counter[Any] = Counter()
+    pairs, answers = Counter[Any](), Counter[Any]()
     confusion: defaultdict[str, Counter[str]] = defaultdict(Counter)
     given_labels, unknown_labels = set(), Counter[str]()
-    faithfulness, truths, failed, forwards = [], {}, 0, 0
+    faithfulness, truths, failed, forwards, cramped, without_vehicle = [], {}, 0, 0, 0, 0
     for record in records:
         if record.error:
             failed += 1
@@ -66,7 +67,11 @@ def summarise(records: Records) -> dict[str, Any]:
         overall.add(record)
         by_class[class_shown(record)].add(record)
         given_labels.add(record.label)
+        is_cramped = record.area_share.get(CLUTTER, 0) < LEAST_CLUTTER
+        cramped += is_cramped
+        without_vehicle += ALL_OBJECTS not in record.replaced and not is_cramped
         if record.truth is not None:
+            answers[record.truth, record.prediction] += 1
             confusion[labels[record.truth]][labels[record.prediction]] += 1
         elif record.label:
             unknown_labels[record.label] += 1
@@ -77,11 +82,19 @@ def summarise(records: Records) -> dict[str, Any]:
         if record.overall:
             faithfulness.append(record.overall)
 
-    without_vehicle = overall.count - pairs.total()
+    no_pass = reason_for_no_pass(overall.count, cramped, answers)
     one_class = len(given_labels) == 1 and given_labels != {""}
 
     def verdict(of: Any) -> dict[str, Any]:
-        return asdict(judge(of, failed + without_vehicle, one_class=one_class))
+        return asdict(judge(of, failed + without_vehicle, one_class=one_class, no_pass=no_pass))
+
+    classes = {
+        labels[index]: {"images": means.count, **verdict(against_the_rest(pairs, index)), **means.figures()}
+        for index, means in sorted(by_class.items())
+    }
+    # Predictions may name a class that no image is labelled with.
+    suspects = sorted({prediction for prediction, _ in pairs})
+    flagged = [labels[index] for index in suspects if verdict(against_the_rest(pairs, index))["relies_on_clutter"]]
 
     return {
         "format": FORMAT,
@@ -90,14 +103,13 @@ def summarise(records: Records) -> dict[str, Any]:
         "no_vehicle_found": without_vehicle,
         "unknown_labels": dict(sorted(unknown_labels.items())),
         **verdict(pairs),
+        **({"relies_on_clutter": True, "inconclusive_because": None} if flagged else {}),
+        "flagged_classes": flagged,
         "rule": RULE,
         **overall.figures(),
         "auc_without_vehicle": _macro_auc(records, truths),
         "faithfulness": _faithfulness(faithfulness),
-        "classes": {
-            labels[index]: {"images": means.count, **verdict(against_the_rest(pairs, index)), **means.figures()}
-            for index, means in sorted(by_class.items())
-        },
+        "classes": classes,
         "confusion": {truth: dict(sorted(row.items())) for truth, row in sorted(confusion.items())},
         "forwards": forwards,
         "settings": settings,

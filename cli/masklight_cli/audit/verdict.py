@@ -9,10 +9,13 @@ THRESHOLD = 0.2
 FEWEST_IMAGES = 50
 FEWEST_OF_A_CLASS = 10
 MOST_LEFT_OUT = 0.1
+LEAST_CLUTTER = 0.5  # of what the model sees; with less, replacing the objects takes away the background too
 RULE = (
     "Cohen's kappa between the predictions with, and without, the vehicle and its shadow. "
-    f"True if its 95% interval lies above {THRESHOLD}, false if below, and null otherwise, or with fewer than "
-    f"{FEWEST_IMAGES} images, one class only, or over {MOST_LEFT_OUT:.0%} of the images failed or without a vehicle."
+    f"True if its 95% interval lies above {THRESHOLD}, for all images or for any one class; false if below; and null "
+    f"otherwise, or with fewer than {FEWEST_IMAGES} images, one class only, or over {MOST_LEFT_OUT:.0%} of the images "
+    f"failed or without a vehicle. Never false if over {MOST_LEFT_OUT:.0%} have under {LEAST_CLUTTER:.0%} clutter, or "
+    f"unless the kappa between labels and predictions lies above {THRESHOLD} too."
 )
 
 Pairs = Mapping[tuple[Hashable, Hashable], int]  # how many images had each prediction with, and without, the vehicle
@@ -26,14 +29,14 @@ class Verdict:
     inconclusive_because: str | None = None
 
 
-def judge(pairs: Pairs, left_out: int = 0, *, one_class: bool = False) -> Verdict:
+def judge(pairs: Pairs, left_out: int = 0, *, one_class: bool = False, no_pass: str | None = None) -> Verdict:
+    """`no_pass` is a reason why agreement at chance would prove nothing."""
     count = sum(pairs.values())
     if not count:
-        return Verdict(None, inconclusive_because="no image could be tested")
+        return Verdict(None, inconclusive_because=no_pass or "no image could be tested")
     if one_class or len({before for before, _ in pairs}) < 2:
         return Verdict(None, inconclusive_because="the images, or the predictions, are all of one class")
-    kappa, error = cohens_kappa(pairs)
-    low, high = max(-1, kappa - 1.96 * error), min(1, kappa + 1.96 * error)
+    kappa, low, high = _kappa_with_interval(pairs)
     doubts = {
         f"{count} images are too few; it takes {FEWEST_IMAGES}": count < FEWEST_IMAGES,
         f"{left_out:,} images failed or show no vehicle": left_out > MOST_LEFT_OUT * (count + left_out),
@@ -43,7 +46,31 @@ def judge(pairs: Pairs, left_out: int = 0, *, one_class: bool = False) -> Verdic
         f"kappa's interval includes {THRESHOLD}; audit more images": low <= THRESHOLD <= high,
     }
     doubt = next((reason for reason, holds in doubts.items() if holds), None)
+    doubt = no_pass if no_pass and low <= THRESHOLD else doubt
     return Verdict(None if doubt else low > THRESHOLD, kappa, (low, high), doubt)
+
+
+def reason_for_no_pass(images: int, cramped: int, answers: Pairs) -> str | None:
+    """`cramped` images have under `LEAST_CLUTTER`, and `answers` pairs each true class with its prediction."""
+    if cramped > MOST_LEFT_OUT * images:
+        return (
+            f"in {cramped:,} of {images:,} images the regions leave under {LEAST_CLUTTER:.0%} as clutter; "
+            "check that the masks aren't inverted, and that the boxes fit the vehicles"
+        )
+    accuracy = sum(count for (truth, answer), count in answers.items() if truth == answer) / (
+        sum(answers.values()) or 1
+    )
+    if answers and accuracy < 1 and _kappa_with_interval(answers)[1] <= THRESHOLD:
+        return (
+            f"the model agrees with the labels little better than by chance (accuracy {accuracy:.1%}); "
+            "check the order of its labels and its preprocessing"
+        )
+    return None
+
+
+def _kappa_with_interval(pairs: Pairs) -> tuple[float, float, float]:
+    kappa, error = cohens_kappa(pairs)
+    return kappa, max(-1, kappa - 1.96 * error), min(1, kappa + 1.96 * error)
 
 
 def against_the_rest(pairs: Pairs, one: Hashable) -> Pairs:

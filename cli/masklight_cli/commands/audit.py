@@ -47,7 +47,7 @@ def audit(
 
     IMAGES is a folder of class folders, a flat folder, or a CSV manifest. Run the same command again to resume.
     """
-    from masklight_cli.audit import manifest, records, run, sources
+    from masklight_cli.audit import manifest, run, sources
     from masklight_cli.audit.examine import make_examiner
     from masklight_cli.connection import reach_model, sdk_options
 
@@ -56,16 +56,22 @@ def audit(
     if images.resolve() in (out.resolve(), (out / "results.csv").resolve()):
         raise click.UsageError("--out would write over IMAGES; choose another folder")
     refuse_to_overwrite(out)
-    items = sources.read_folder(images, [out, regions or out]) if images.is_dir() else manifest.read_manifest(images)
+    if images.resolve() in out.resolve().parents and out.exists() and (inside := sources.read_folder(out, [])):
+        raise click.UsageError(
+            f"--out lies in IMAGES and holds images, such as {inside[0].path}; choose another folder"
+        )
+    items = (
+        sources.read_folder(images, [regions] if regions else []) if images.is_dir() else manifest.read_manifest(images)
+    )
     if not items:
         raise click.ClickException(f"there is no image in {images}")
     items = sources.with_regions(items, regions) if regions else items
     replicas = (parameters["server"] or "").count(",") + 1
-    database = out / (f"shard-{shard[0]}-of-{shard[1]}.sqlite" if shard else records.WHOLE)
-    with reach_model(parameters) as (client, model), records.Records(database) as stored:
+    database = out / (f"shard-{shard[0]}-of-{shard[1]}.sqlite" if shard else sources.WHOLE)
+    with reach_model(parameters) as (client, model):
         examiner = make_examiner(client, model, sdk_options(parameters))
         items = sources.shuffled_across_classes(items, examiner.seed)[:limit]
-        examined = run.run(examiner, items, shard or (0, 1), stored, concurrency or 4 * replicas)
+        examined = run.run(examiner, items, shard or (0, 1), database, concurrency or 4 * replicas)
     click.echo(f"examined {examined:,} images in this run")
     if shard:
         click.echo(f"saved {database}; when all {shard[1]} shards are done, run masklight merge")
@@ -87,7 +93,7 @@ def merge(folders: tuple[Path, ...], out: Path, fail_on_clutter: bool) -> None:
 
 
 def refuse_to_overwrite(out: Path) -> None:
-    from masklight_cli.audit.records import WHOLE
+    from masklight_cli.audit.sources import WHOLE
 
     for name in ("results.csv", "summary.json", "report.html"):
         if (out / name).exists() and not (out / WHOLE).exists():

@@ -21,9 +21,11 @@ def demo(out: Path) -> None:
     from masklight import Limits
     from masklight_cli import figures
     from masklight_cli.connection import private_server
-    from masklight_cli.demo.samples import save_data_set, save_samples
+    from masklight_cli.demo.samples import MODEL, save_data_set, save_samples
     from masklight_cli.printing import print_table
 
+    if not (out / MODEL.name).exists() and any((out / name).exists() for name in ("chips", "regions", "tank.png")):
+        raise click.UsageError(f"{out} holds chips that the demo would write over; choose another --out")
     model_file, chips = save_samples(out)
     with private_server(str(model_file), "auto", Limits()) as (client, model):
         click.echo(f"Explaining {len(chips)} simulated chips on {client.list_models()[0].device}\n")
