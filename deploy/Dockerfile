@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile --target cpu -t masklight:0.1.0-cpu .
+# From the repository's root: docker build -f deploy/Dockerfile --target cpu -t masklight:0.2.0-cpu .
 FROM python:3.12-slim AS build
 COPY . /source
 RUN python -m venv /opt/masklight \
@@ -15,7 +15,7 @@ HEALTHCHECK --start-period=5m CMD ["python", "-c", "import urllib.request as r; 
 ENTRYPOINT ["masklight"]
 CMD ["serve"]
 
-# NVIDIA's libraries come as wheels; the container runtime adds the driver.
+# NVIDIA's libraries come as wheels; the container runtime adds the driver, which must be 580 or later.
 FROM base AS cuda
 COPY --from=build-cuda /opt/masklight /opt/masklight
 ENV MASKLIGHT_DEVICE=cuda NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility

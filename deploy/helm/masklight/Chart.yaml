@@ -1,6 +1,6 @@
 apiVersion: v2
 name: masklight
 description: Saliency maps, their scores and audits for ONNX image classifiers
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.30.0-0"  # for preStop.sleep

@@ -1,14 +1,20 @@
 image:
   repository: masklight  # where you pushed the image of deploy/Dockerfile
-  tag: ""  # by default VERSION-DEVICE, such as 0.1.0-cpu
+  tag: ""  # by default VERSION-DEVICE, such as 0.2.0-cpu
   pullSecrets: []
 
 device: cpu  # or cuda, which also asks for one GPU
 replicas: 2  # unless autoscaling is on
 # Workers follow the CPU limit; without one, there is a worker for each of the node's cores.
+# The server refuses calls that would take it past the memory limit.
 resources:
   requests: {cpu: "2", memory: 2Gi}
   limits: {cpu: "2", memory: 4Gi}
+# In their place on a GPU, unless you have changed them. Both workers spin on a core while they wait for the card, and
+# NVIDIA's libraries take memory of their own.
+gpuResources:
+  requests: {cpu: "4", memory: 4Gi}
+  limits: {cpu: "4", memory: 8Gi}
 nodeSelector: {}
 tolerations: []
 
@@ -45,6 +51,10 @@ autoscaling:
 serviceMonitor:
   enabled: false
   labels: {}
+  # Unless the server is insecure, the scraper needs credentials too.
+  secretName: masklight-scraper  # with a "token" from the server's list and, for mutual TLS, tls.crt and tls.key
+  caKey: ca.crt  # in the server's TLS secret: what vouches for its certificate; tls.crt if that is self-signed
+  serverName: ""  # a name in that certificate; by default the Service's
 
 # An audit as an Indexed Job. Its pods load the model themselves, and need no server.
 audit:

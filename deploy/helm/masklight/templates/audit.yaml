@@ -24,7 +24,7 @@ spec:
       {{- include "masklight.pod" $ | nindent 6 }}
       restartPolicy: Never
       containers:
-        - {{- include "masklight.container" $ | nindent 10 }}
+        - {{- include "masklight.container" (dict "root" $ "gpu" (and (eq $.Values.device "cuda") (eq $step "shards"))) | nindent 10 }}
             - name: SHARD
               valueFrom: {fieldRef: {fieldPath: "metadata.annotations['batch.kubernetes.io/job-completion-index']"}}
           args:

@@ -15,6 +15,10 @@ spec:
   {{- if not .Values.autoscaling.enabled }}
   replicas: {{ .Values.replicas }}
   {{- end }}
+  {{- if eq .Values.device "cuda" }}
+  # An old pod frees its GPU first, so a rollout needs no spare one.
+  strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}
+  {{- end }}
   selector:
     matchLabels: {{- include "masklight.serverLabels" . | nindent 6 }}
   template:
@@ -31,7 +35,7 @@ spec:
           labelSelector:
             matchLabels: {{- include "masklight.serverLabels" . | nindent 14 }}
       containers:
-        - {{- include "masklight.container" . | nindent 10 }}
+        - {{- include "masklight.container" (dict "root" . "gpu" (eq .Values.device "cuda")) | nindent 10 }}
           args:
             - serve
             - --models={{ $root }}/models
