@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint stubs peers
+.PHONY: demo test lint stubs peers gpu-check
 
 demo: .venv/installed
 	$(BIN)/masklight demo
@@ -15,6 +15,10 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/buf lint
 	scripts/generate-stubs --check
+
+# It installs nothing, so it runs offline: in .venv if there is one, or else in the Python at hand.
+gpu-check:
+	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) -m benchmarks.gpu_check $(OPTIONS)
 
 stubs:
 	scripts/generate-stubs

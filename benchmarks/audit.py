@@ -19,7 +19,8 @@ from benchmarks.support import data
 from benchmarks.support.tables import interval, show
 from benchmarks.support.timing import bare_forwards, medians
 from masklight_cli.audit.outputs import write_outputs
-from masklight_cli.audit.records import WHOLE, Outcome, Records
+from masklight_cli.audit.records import Outcome, Records
+from masklight_cli.audit.sources import WHOLE
 from tests.processes import MASKLIGHT
 
 MODELS = ("mstar_alexnet", "mstar_gapnet", "mstar_clutter")

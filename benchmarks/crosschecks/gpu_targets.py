@@ -10,9 +10,9 @@ import torch
 
 import masklight
 from benchmarks.crosschecks.export import export
-from benchmarks.cuda import resident_forwards
 from benchmarks.precision import load_reduced
 from benchmarks.support import data
+from benchmarks.support.resident import resident_forwards
 from benchmarks.support.tables import show
 from benchmarks.support.timing import medians
 

@@ -16,7 +16,7 @@ class SharingCase(Case):
 
     def __init__(self, model, image, **options):
         case, _ = model.open_case(image, (), options)
-        super().__init__(case.classifier, case.chip, case.job, case.limits, regions=case.regions)
+        super().__init__(case.classifier, case.chip, case.call, case.limits, regions=case.regions)
         self._earlier = []
 
     def saliency(self, method, **options):
@@ -26,15 +26,15 @@ class SharingCase(Case):
     def overall(self, saliency, seed):
         return score_map(self, "", saliency, Protocol(metrics=("insertion-deletion",), seed=seed)).overall
 
-    def forward(self, passes, keep, skip=()):
+    def forward(self, passes, read, skip=()):
         if any(skip) or not isinstance(passes[0][0], SeparableMasks | FragmentMasks):
-            return super().forward(passes, keep, skip)
-        return keep(np.concatenate([self._probabilities(masks, fill) for masks, fill in passes]))
+            return super().forward(passes, read, skip)
+        return read(np.concatenate([self._outputs(masks, fill) for masks, fill in passes]))
 
-    def _probabilities(self, masks, fill):
-        for other, other_fill, probabilities in self._earlier:
+    def _outputs(self, masks, fill):
+        for other, other_fill, outputs in self._earlier:
             if np.array_equal(fill, other_fill) and _begins_with(other, masks):
-                return probabilities[: len(masks)]
+                return outputs[: len(masks)]
         self._earlier.append((masks, fill, super().forward([(masks, fill)], np.copy)))
         return self._earlier[-1][2]
 

@@ -1,0 +1,161 @@
+"""Check the CUDA path on a machine with a GPU, with no download and no test data, and write a table.
+
+It compares every method and every form of graph with the CPU, hammers the workers for maps that differ, and times the
+calls beside their bare forwards. It exits with 1 if CUDA doesn't run or a check fails.
+"""
+
+import functools
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import click
+import numpy as np
+import onnx
+import onnxruntime as ort
+from tabulate import tabulate
+
+import masklight
+from benchmarks.support import data
+from benchmarks.support.resident import resident_forwards
+from benchmarks.support.timing import medians
+from masklight.describe import method_infos
+from masklight.methods import METHODS
+from masklight_cli.demo.samples import MODEL, sample_chips
+from tests import graphs
+
+LEAST_CORRELATION, LEAST_WHEN_ROUNDED = 0.999, 0.99
+MOST_PADDING = 1.15
+CALLERS = 8
+MOST_DIFFERENCE = 1e-3  # of a map's peak; one stale batch moves it by far more
+
+
+def correlation(first, second):
+    return np.corrcoef(first.ravel(), second.ravel())[0, 1]
+
+
+def deep_network(folder):
+    """Random weights, in a shape that is heavy enough to time: about 80 million multiplications a chip."""
+    rng, weights, body = np.random.default_rng(0), {}, []
+    for layer, (before, after, stride) in enumerate([(1, 32, 1), (32, 64, 2), (64, 64, 1), (64, 128, 2)]):
+        weights[f"w{layer}"] = rng.normal(0, np.sqrt(2 / (9 * before)), (after, before, 3, 3))
+        body.append(f"c{layer} = Conv<pads = [1, 1, 1, 1], strides = [{stride}, {stride}]>(x{layer}, w{layer})")
+        body.append(f"x{layer + 1} = Relu(c{layer})")
+    body.append("pooled = GlobalAveragePool(x4) flat = Flatten(pooled) y = MatMul(flat, dense)")
+    signature = "(float[N,1,64,64] x0) => (float[N,4] y)"
+    return graphs.save(
+        graphs.graph(signature, " ".join(body), dense=rng.normal(size=(128, 4)), **weights), folder / "deep.onnx"
+    )
+
+
+def compare_methods(tested, reference, image):
+    for info in method_infos(tested.classifier):
+        for fill in (None, "clutter") if info.name == "rise" else (None,):
+            found, expected = (each.evaluate(image, method=info.name, fill=fill) for each in (tested, reference))
+            alike = correlation(found.explanation.saliency, expected.explanation.saliency)
+            difference = abs(found.overall - expected.overall)
+            name = f"{info.name} over {fill}" if fill else info.name
+            yield (
+                name,
+                f"correlation {alike:.6f}, overall off by {difference:.0e}",
+                (alike >= LEAST_CORRELATION and difference <= 0.01),
+            )
+
+
+def compare_forms(device, reference, image, folder):
+    expected = reference.explain(image, method="rise", masks=500).saliency
+    for kind in graphs.REWRITES:
+        model = masklight.load(graphs.save_rewritten(onnx.load(MODEL), kind, folder), device=device)
+        alike = correlation(model.explain(image, method="rise", masks=500).saliency, expected)
+        batched = not model.classifier.network.one_at_a_time
+        least = LEAST_WHEN_ROUNDED if kind in ("uint8", "float16") else LEAST_CORRELATION
+        yield (
+            f"{kind} graph",
+            f"correlation {alike:.6f}, {'' if batched else 'not '}batched",
+            alike >= least and batched,
+        )
+
+
+def hammer(model, images, seconds):
+    """Callers share the workers of each card, with different images and masks, so a stale batch shows in a map."""
+    calls = [
+        functools.partial(model.explain, image, method=method, masks=masks, seed=seed)
+        for seed, image in enumerate(images)
+        for method, masks in (("rise", 1100), ("mfpp", 300), ("lime", 200), ("occlusion", None))
+    ]
+    alone, deadline = [call().saliency for call in calls], time.monotonic() + seconds
+
+    def keep_calling(turn):
+        differences = []
+        while time.monotonic() < deadline or not differences:
+            expected = alone[turn % len(calls)]
+            differences.append(np.abs(calls[turn % len(calls)]().saliency - expected).max() / np.abs(expected).max())
+            turn += 1
+        return differences
+
+    with ThreadPoolExecutor(CALLERS) as threads:
+        differences = np.concatenate(list(threads.map(keep_calling, range(CALLERS))))
+    differing = int((~(differences <= MOST_DIFFERENCE)).sum())
+    workers = model.classifier.network.device.workers.count
+    yield f"{CALLERS} callers on {workers} workers", f"{differing} of {len(differences):,} maps differ", not differing
+
+
+def time_calls(model, image, rounds):
+    """Rows of the table of times, and the checks of their padding."""
+    bare, rows, checks = resident_forwards(model, image), [], []
+    saliency = model.explain(image).saliency
+    calls = {name: functools.partial(model.explain, image, method=name) for name in METHODS if name != "mfpp"}
+    calls["evaluate"] = functools.partial(model.evaluate, image, saliency, target=0)
+    for name, call in calls.items():
+        call(job=(job := masklight.Job()))
+        seconds = medians({"ours": call, "bare": functools.partial(bare, job.done)}, rounds, settle=0)
+        ratio = f"{seconds['ours'] / seconds['bare']:.2f}" if job.done > 1 else ""
+        rows.append([model.name, name, f"{job.done:,}", f"{job.forwards:,}", f"{1000 * seconds['ours']:.1f}", ratio])
+        if name in ("auto", "evaluate"):
+            padding = job.forwards / job.done
+            checks.append((f"{name}'s padding on {model.name}", f"{padding:.3f}", padding <= MOST_PADDING))
+    return rows, checks
+
+
+@click.command(help=__doc__)
+@click.option("--device", default="cuda", help="cpu tries the script itself.")
+@click.option("--seconds", default=45.0, help="How long to hammer.")
+@click.option("--rounds", default=3, help="Of each timing.")
+@click.option("--out", type=click.Path(path_type=Path), default=data.OUT / "gpu-check.md")
+def main(device, seconds, rounds, out):
+    started, images = time.perf_counter(), [chip.pixels for chip in sample_chips()]
+    try:
+        tested, reference = (masklight.load(MODEL, device=name) for name in (device, "cpu"))
+    except masklight.MasklightError as failure:
+        raise click.ClickException(str(failure)) from None
+    with tempfile.TemporaryDirectory() as folder:
+        checks = [
+            *compare_methods(tested, reference, images[0]),
+            *compare_forms(device, reference, images[0], Path(folder)),
+            *hammer(tested, images, seconds),
+        ]
+        times = []
+        for model in (tested, masklight.load(deep_network(Path(folder)), device=device)):
+            rows, padding = time_calls(model, images[0], rounds)
+            times, checks = times + rows, checks + padding
+
+    table = functools.partial(tabulate, tablefmt="github", disable_numparse=True)
+    failed = sum(not passed for _, _, passed in checks)
+    parts = [
+        f"Masklight {masklight.__version__} on {tested.device}, with onnxruntime {ort.__version__}",
+        table(
+            [[name, found, "yes" if passed else "NO"] for name, found, passed in checks], ["check", "found", "passed"]
+        ),
+        table(times, ["model", "call", "images", "with padding", "ms", "× bare forwards"]),
+        f"{failed} of {len(checks)} checks failed, in {time.perf_counter() - started:.0f} s",
+    ]
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_text(text := "\n\n".join(parts) + "\n", encoding="utf-8")
+    click.echo(f"{text}\nsaved {out}")
+    sys.exit(bool(failed))
+
+
+if __name__ == "__main__":
+    main()

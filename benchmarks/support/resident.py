@@ -1,0 +1,30 @@
+"""The bare forwards on any device, from batches that are already there."""
+
+import functools
+
+import numpy as np
+
+from masklight.runtime.job import Job
+from masklight.runtime.renderer import rendering_bytes
+
+
+def resident_forwards(model, image):
+    """A function that runs exactly N images, with no padding, in full batches that all the workers share."""
+    network, spec = model.classifier.network, model.classifier.input
+    case, _ = model.open_case(image, (), {})
+    tensor, workers = case.chip.tensor, network.device.workers
+    largest = network.batch_size(tensor.size, case.activation_bytes + rendering_bytes(tensor))
+
+    @functools.cache
+    def on_device(card, size):
+        return network.device.upload(spec.arrange(np.repeat(tensor[None], size, axis=0)))
+
+    def run(size):
+        return network.run(on_device(network.device.own_memory, size))
+
+    def forwards(count):
+        sizes = [min(largest, count - start) for start in range(0, count, largest)]
+        account = Job().account
+        return [task.result() for task in [workers.submit(functools.partial(run, size), account) for size in sizes]]
+
+    return forwards
