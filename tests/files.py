@@ -2,7 +2,9 @@
 
 import io
 
+import jbpy
 import numpy as np
+import scipy.io
 import tifffile
 from PIL import Image
 
@@ -33,6 +35,44 @@ def mstar_file(samples):
     return header.encode().ljust(200) + np.stack([np.abs(samples), np.angle(samples)]).astype(">f4").tobytes()
 
 
+def matlab_file(compressed=True, **variables):
+    file = io.BytesIO()
+    scipy.io.savemat(file, variables, do_compression=compressed)
+    return file.getvalue()
+
+
+def sicd_file(samples, version="1.3.0"):
+    """Of complex floats, with only the metadata that says how they are stored."""
+    rows, columns = samples.shape
+    xml = (
+        f'<SICD xmlns="urn:SICD:{version}"><ImageData><PixelType>RE32F_IM32F</PixelType>'
+        f"<NumRows>{rows}</NumRows><NumCols>{columns}</NumCols></ImageData></SICD>"
+    ).encode()
+    data, nitf = samples.astype(">c8").tobytes(), jbpy.Jbp()
+    nitf["FileHeader"]["NUMI"].value = nitf["FileHeader"]["NUMDES"].value = 1
+    image, extension = nitf["ImageSegments"][0], nitf["DataExtensionSegments"][0]
+    fields = {"IID1": "SICD000", "NROWS": rows, "NCOLS": columns, "IC": "NC", "NBANDS": 2, "IMODE": "P", "NBPR": 1}
+    for name, value in fields.items():
+        image["subheader"][name].value = value
+    image["Data"].size, extension["DESDATA"].size = len(data), len(xml)
+    nitf.update_lengths()
+    nitf.dump(file := io.BytesIO())
+    for part, content in ((image["Data"], data), (extension["DESDATA"], xml)):
+        file.seek(part.get_offset())
+        file.write(content)
+    return file.getvalue()
+
+
+def geotiff(array, no_data=None, items=(), **options):
+    """`items` are GDAL's, each as its band, role and value."""
+    xml = "".join(
+        f'<Item name="{role.upper()}" sample="{band}" role="{role}">{text}</Item>' for band, role, text in items
+    )
+    tags = [(42113, "s", 0, str(no_data))] * (no_data is not None)
+    tags += [(42112, "s", 0, f"<GDALMetadata>{xml}</GDALMetadata>")] * bool(items)
+    return tiff(array, extratags=tags, metadata=None, **options)
+
+
 def tiff(array, **options):
     file = io.BytesIO()
     tifffile.imwrite(file, array, **options)
@@ -46,6 +86,7 @@ def shuffled_palette(pixels):
     return image
 
 
+SCALE_AND_OFFSET = [(0, "scale", 1 / 510), (0, "offset", 100 / 510)]
 SAVED_AS = {
     "8-bit PNG": encoded,
     "16-bit PNG": lambda pixels: encoded(pixels.astype(np.uint16) * 257),
@@ -60,5 +101,9 @@ SAVED_AS = {
     "white-is-zero TIFF": lambda pixels: tiff(255 - pixels, photometric="miniswhite"),
     "planar TIFF": lambda pixels: tiff(np.stack([pixels] * 3), photometric="rgb", planarconfig="separate"),
     ".npy": npy,
+    ".mat": lambda pixels: matlab_file(chip=pixels, azimuth=10.5, name="tank"),
+    "uncompressed .mat of doubles": lambda pixels: matlab_file(False, chip=pixels / 255),
+    "white-is-zero float TIFF": lambda pixels: tiff(1 - pixels / 255, photometric="miniswhite"),
+    "scaled GeoTIFF": lambda pixels: geotiff(pixels.astype(np.int16) * 2 - 100, None, SCALE_AND_OFFSET),
     "float, Fortran-order .npy": lambda pixels: npy(np.asfortranarray(pixels / 255)),
 }

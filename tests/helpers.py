@@ -1,17 +1,27 @@
 """Inputs, comparisons and probes that several test files need."""
 
+import contextlib
+import json
 import shutil
 import socket
+import subprocess
+import threading
+import urllib.parse
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import yaml
 from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 from skimage.transform import resize
 
 from masklight.methods import METHODS
+from masklight.runtime.workers import Account
 from masklight_cli.main import main
+from masklight_client import Client
+from tests.processes import running, wait_until
 
 CAMS = [name for name, method in METHODS.items() if method.open_graph]
 BLACK_BOX = [name for name in METHODS if name not in CAMS]
@@ -27,6 +37,11 @@ def correlation(first, second):
 
 def peak(saliency):
     return tuple(map(int, np.unravel_index(saliency.argmax(), saliency.shape)))
+
+
+def seen(model, image, **options):
+    """The tensor that the model gets."""
+    return model.open_case(image, (), options)[0].chip.tensor
 
 
 def rise_masks(masks):
@@ -54,10 +69,12 @@ def metric(url, name, **labels):
     return sum(sample.value for sample in samples if sample.name == name and labels.items() <= sample.labels.items())
 
 
-def fetch(url):
+def fetch(url, token=None, tls=None):
     """The status and the text of a reply."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls))
+    request = urllib.request.Request(url, headers={"Authorization": f"Bearer {token}"} if token else {})
     try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as reply:
+        with opener.open(request) as reply:
             return reply.status, reply.read().decode()
     except urllib.error.HTTPError as refusal:
         return refusal.code, ""
@@ -72,3 +89,39 @@ def free_port():
 
 def program(name):
     return shutil.which(name) or pytest.skip(f"{name} isn't installed")
+
+
+@contextlib.contextmanager
+def workers_held(model, by=None):
+    """No batch runs until the block ends, so calls stay in flight for as long as a test needs."""
+    workers, release = model.classifier.network.device.workers, threading.Event()
+    for _ in range(workers.count):
+        workers.submit(release.wait, Account(), by or model.digest)
+    try:
+        yield
+    finally:
+        release.set()
+
+
+@contextlib.contextmanager
+def in_flight(server, model, count, image, **options):
+    with ThreadPoolExecutor(count) as threads, workers_held(model), Client(server.address) as client:
+        for _ in range(count):
+            threads.submit(client.explain, "simulated", image, **options)
+        wait_until(lambda: metric(server.metrics_url, "masklight_queued_batches") == count)
+        yield
+
+
+@contextlib.contextmanager
+def prometheus(config, folder):
+    """Runs one that scrapes often, and gives a function that says whether a query has a result."""
+    (folder / "config.yml").write_text(yaml.safe_dump(config | {"global": {"scrape_interval": "250ms"}}))
+    address = f"127.0.0.1:{free_port()}"
+
+    def has_data(query):
+        status, text = fetch(f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': query})}")
+        return status == 200 and any(np.isfinite(float(row["value"][1])) for row in json.loads(text)["data"]["result"])
+
+    options = [f"--config.file={folder}/config.yml", f"--storage.tsdb.path={folder}", f"--web.listen-address={address}"]
+    with running(program("prometheus"), *options, stderr=subprocess.DEVNULL):
+        yield has_data

@@ -3,6 +3,7 @@ import json
 import re
 import shutil
 import sqlite3
+import unicodedata
 from collections import Counter
 from pathlib import Path
 
@@ -11,10 +12,13 @@ import pytest
 from PIL import Image
 from sklearn.metrics import cohen_kappa_score
 
+from masklight.methods.auto import AutoOptions
 from masklight_cli.audit.records import Records
+from masklight_cli.audit.sources import read_folder
 from masklight_cli.audit.verdict import cohens_kappa, judge
 from masklight_cli.demo.samples import save_data_set, save_samples
 from masklight_cli.demo.simulator import LABELS
+from masklight_server import service
 from tests import graphs
 from tests.helpers import command
 from tests.processes import MASKLIGHT, running, wait_until
@@ -85,6 +89,44 @@ def test_a_model_that_reads_the_background_is_flagged():
     found = summary()
     assert found.items() >= {"relies_on_clutter": True, "accuracy_without_vehicle": 1, "auc_without_vehicle": 1}.items()
     assert [each["relies_on_clutter"] for each in found["classes"].values()] == [True] * 4
+
+
+def test_one_class_that_is_known_by_its_background_fails_the_gate():
+    """Of ten classes, the model reads nine from a mark in the vehicle, and one from the margin."""
+    weights, region = np.zeros((10, 1, 24, 24)), np.pad(np.ones((6, 6), np.uint8), 9)
+    weights[9, 0, :3] = 2 / 72
+    for index in range(10):
+        chip = np.full((24, 24), 20 if index < 9 else 200, np.uint8)
+        if index < 9:
+            chip[10 + index // 3, 10 + index % 3] = 255
+            weights[index, 0, 10 + index // 3, 10 + index % 3] = 1
+        for number in range(15):
+            for folder, pixels in (("ten", chip), ("ten-regions", region)):
+                Path(folder, str(index)).mkdir(parents=True, exist_ok=True)
+                Image.fromarray(pixels).save(f"{folder}/{index}/{number}.png")
+    graphs.save(graphs.affine(weights, [0.01, *[0] * 8, -0.5]), Path("ten.onnx"))
+    line = "audit ten --regions ten-regions --model ten.onnx --masks 2 -o steps=1 --out out --fail-on-clutter"
+    assert "It does so for '9'." in command(line, code=3, stream="stdout")
+    assert (summary()["relies_on_clutter"], summary()["flagged_classes"], summary()["kappa"] < 0.2) == (
+        True,
+        ["9"],
+        True,
+    )
+
+
+@pytest.mark.parametrize("mark", [lambda regions: regions == 0, lambda regions: regions >= 0])
+def test_regions_that_leave_too_little_clutter_give_no_pass(mark):
+    for path in Path("regions").glob("*/*"):
+        Image.fromarray(mark(np.array(Image.open(path)))).save(path)
+    command(f"{AUDIT} --regions regions --out out --fail-on-clutter", code=3)
+    assert "in 60 of 60 images the regions leave under 50% as clutter" in summary()["inconclusive_because"]
+
+
+@pytest.mark.parametrize("labels", [[*LABELS[1:], LABELS[0]], [LABELS[0], *LABELS[2:], LABELS[1]]])
+def test_a_model_that_disagrees_with_the_labels_gives_no_pass(labels):
+    Path("simulated.toml").write_text(f"labels = {labels}")
+    command(f"{AUDIT} --regions regions --out out --fail-on-clutter", code=3)
+    assert "little better than by chance" in summary()["inconclusive_because"]
 
 
 def test_kappa_and_its_standard_error():
@@ -194,8 +236,46 @@ def test_results_made_differently_are_never_mixed(change, message):
     graphs.save(graphs.cnn(1, (64, 64)), Path("other.onnx"))
     command(f"{AUDIT} --out out --limit 4")
     before = contents("out")
-    assert message in command(f"{AUDIT} --out out --limit 4 {change}", code=1)
+    changed = f"{AUDIT.replace('--model simulated.onnx', '') if '--model' in change else AUDIT} --out out --limit 4"
+    assert message in command(f"{changed} {change}", code=1)
+    if "--limit" not in change:
+        assert message in command(f"{changed} {change} --shard 0/2", code=1)
     assert contents("out") == before
+    assert [path.name for path in Path("out").glob("*.sqlite")] == ["audit.sqlite"]
+
+
+def test_another_contract_version_or_default_is_never_mixed_in_by_a_resume_or_a_merge(monkeypatch):
+    command(f"{AUDIT} --out out --limit 4")
+    command(f"{AUDIT} --out first --limit 4 --shard 0/2")
+    with monkeypatch.context() as patch:
+        patch.setattr(AutoOptions.model_fields["fragments"], "default", 50)
+        assert "another version or defaults, so no image can be added" in command(
+            f"{AUDIT} --out out --limit 5", code=1
+        )
+        command(f"{AUDIT} --out second --limit 4 --shard 1/2")
+    assert "differ in their set of defaults" in command("merge first second --out merged", code=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(service, "__version__", "9.0")
+        assert "a server runs Masklight 9.0" in command(f"{AUDIT} --out out --limit 5", code=1)
+    Path("simulated.toml").write_text(f"labels = {list(LABELS)}\nmean = 0.1")
+    assert "another model and contract" in command(f"{AUDIT} --out out --limit 5", code=1)
+
+
+def test_a_folder_holds_one_way_of_splitting_an_audit():
+    command(f"{AUDIT} --out out --limit 4 --shard 0/2")
+    for other in ("--shard 0/3", ""):
+        assert "split in another way" in command(f"{AUDIT} --out out --limit 4 {other}", code=1)
+
+
+def test_only_the_images_that_the_user_meant_are_examined():
+    command(f"{AUDIT} --out chips/earlier --limit 4")
+    assert [len(read_folder(Path("chips"), [])), len(list(Path("chips/earlier").rglob("*.npy")))] == [60, 4]
+    assert "--out lies in IMAGES and holds images" in command(f"{AUDIT} --out chips/tank", code=2)
+    for form in ("NFC", "NFD"):
+        shutil.copy("tank.png", Path("chips/tank", unicodedata.normalize(form, "été.png")))
+    Path("m.csv").write_text("path\n" + "\n".join(map(str, Path("chips/tank").glob("*t*"))), encoding="utf-8")
+    for images in ("chips", "m.csv"):
+        assert "read as the same name" in command(f"{AUDIT.replace('chips', images)} --out out", code=1)
 
 
 def test_files_of_the_users_are_not_overwritten():
@@ -203,6 +283,14 @@ def test_files_of_the_users_are_not_overwritten():
     assert "isn't from an audit" in command(f"{AUDIT} --out .", code=2)
     assert "would write over IMAGES" in command(f"{AUDIT.replace('chips', 'results.csv')} --out .", code=2)
     assert Path("results.csv").read_text() == "path\ntank.png\n"
+    command(f"{AUDIT} --out shards --shard 0/1 --limit 1")
+    Path("mine/maps/tank").mkdir(parents=True)
+    Path("mine/maps/tank/000.png.npy").write_text("mine")
+    for line in (f"{AUDIT} --out mine", f"{AUDIT} --out mine --shard 0/2", "merge shards --out mine"):
+        assert "maps that isn't from an audit" in command(line, code=1)
+    assert [path.name for path in Path("mine").rglob("*.*")] == ["000.png.npy"]
+    Path("simulated.onnx").unlink()
+    assert "holds chips that the demo would write over" in command("demo --out .", code=2)
 
 
 def test_a_newer_format_or_a_second_run_is_refused():

@@ -44,6 +44,16 @@ def test_it_sees_evidence_for_and_against_where_the_probability_has_saturated(en
     assert correlation(for_it.saliency, against.saliency) < -0.999
 
 
+@pytest.mark.parametrize("bias", [15, 60, -60, 900])
+@pytest.mark.parametrize(("columns", "contract"), [(2, ""), (1, ""), (2, 'output = "multilabel-logits"')])
+def test_it_works_on_logits_however_sure_the_model_is(bias, columns, contract, load):
+    weights = np.zeros((2, 1, 40, 40))
+    weights[1, 0, 4:12, 26:34] = 5 / 64
+    model = load(graphs.affine(weights[-columns:], [0, bias][-columns:]), contract)
+    found = model.explain(np.ones((40, 40)), target=1, fill="zero")
+    assert (weights[1, 0][peak(found.saliency)] > 0, found.informative, found.warnings) == (True, True, [])
+
+
 def test_one_named_fill_is_the_only_one_used(simulated):
     fills = [simulated.explain(noise(64, 64), masks=3, **given).options for given in ({}, {"fill": "black"})]
     assert [(each["fill"], each["necessity_fill"]) for each in fills] == [("blur", "zero"), ("black", "black")]

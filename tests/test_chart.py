@@ -5,6 +5,7 @@ import os
 import ssl
 import subprocess
 import urllib.error
+import urllib.parse
 import urllib.request
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import yaml
 
 from masklight_cli.demo.samples import save_data_set, save_samples
 from masklight_client import Client
-from tests.helpers import fetch, free_port, program
+from tests.helpers import fetch, free_port, program, prometheus
 from tests.processes import MASKLIGHT, running, serving, wait_until
 
 CHART = Path(__file__).parents[1] / "deploy/helm/masklight"
@@ -98,7 +99,16 @@ def test_the_api_server_accepts_every_object_and_its_pods(variant, create):
         assert create(each) == (201, "")
         if template := each["spec"].get("template"):  # the policy only warns of a workload, and refuses its pods
             assert create(pod(each["metadata"]["name"], template["spec"])) == (201, "")
-            assert ("nvidia.com/gpu" in template["spec"]["containers"][0]["resources"]["limits"]) == (variant == "gpu")
+            on_gpu = variant == "gpu" and not each["metadata"]["name"].endswith("merge")
+            assert ("nvidia.com/gpu" in template["spec"]["containers"][0]["resources"]["limits"]) == on_gpu
+
+
+def test_a_gpu_pod_has_cores_beside_its_workers_and_rolls_out_without_a_spare_card():
+    (deployment,) = (each["spec"] for each in render("device=cuda") if each["kind"] == "Deployment")
+    assert deployment["strategy"]["rollingUpdate"] == {"maxSurge": 0, "maxUnavailable": 1}
+    changes = ("", ",resources.limits.cpu=9")
+    limits = [containers(f"device=cuda{change}", "Deployment")[0]["resources"]["limits"] for change in changes]
+    assert [(each["cpu"], each["nvidia.com/gpu"]) for each in limits] == [("4", 1), (9, 1)]
 
 
 def test_the_pod_policy_is_in_force(create):
@@ -149,3 +159,33 @@ def test_the_service_monitor_selects_the_service():
     monitor, service = objects["ServiceMonitor"]["spec"], objects["Service"]
     assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     assert monitor["endpoints"][0]["port"] in [port["name"] for port in service["spec"]["ports"]]
+
+
+def test_prometheus_gets_in_with_the_service_monitors_credentials(start_server, pki, tmp_path):
+    values = "serviceMonitor.enabled=true,serviceMonitor.serverName=localhost,tls.mutual=true"
+    ((endpoint,),) = (each["spec"]["endpoints"] for each in render(values) if each["kind"] == "ServiceMonitor")
+    (token := tmp_path / "token").write_text("the-scrapers-token")
+    secrets = {
+        "masklight-tls": {"ca.crt": pki["ca.crt"]},
+        "masklight-scraper": {"token": token, "tls.crt": pki["client.pem"], "tls.key": pki["client.pem"]},
+    }
+
+    def file(reference):
+        return str(secrets[reference["name"]][reference["key"]])
+
+    files = {"tls_cert": pki["tls.crt"], "tls_key": pki["tls.key"], "tls_client_ca": pki["ca.crt"], "token_file": token}
+    port, tls = urllib.parse.urlsplit(start_server(host="0.0.0.0", **files).metrics_url).port, endpoint["tlsConfig"]
+    scrape = {
+        "job_name": "masklight",
+        "scheme": endpoint["scheme"],
+        "authorization": {"credentials_file": file(endpoint["authorization"]["credentials"])},
+        "tls_config": {
+            "server_name": tls["serverName"],
+            "ca_file": file(tls["ca"]["secret"]),
+            "cert_file": file(tls["cert"]["secret"]),
+            "key_file": file(tls["keySecret"]),
+        },
+        "static_configs": [{"targets": [f"127.0.0.1:{port}"]}],
+    }
+    with prometheus({"scrape_configs": [scrape]}, tmp_path) as has_data:
+        wait_until(lambda: has_data("masklight_models == 1"), 60)

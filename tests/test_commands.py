@@ -105,6 +105,8 @@ def test_a_label_stays_text_in_a_figure(tmp_path):
         ("--model simulated.onnx --max-pixels 99", 1, "over the limit of 99 pixels"),
         ("--model simulated.onnx --out tank.png", 2, "tank.png is an input, and would be overwritten"),
         ("--model simulated.onnx --out map.txt", 2, "must end in .npy or .png"),
+        ("--model simulated.onnx --model other.onnx", 2, "--model is given 2 times, but takes one value"),
+        ("--model simulated.onnx --target tank --target=truck", 2, "--target is given 2 times"),
         ("--model simulated.onnx --window 1,2,3,4", 2, "isn't ROWS,COLUMNS"),
     ],
 )

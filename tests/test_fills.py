@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from masklight import InvalidInput
 from masklight.fills import FillSettings
 from tests import graphs
 from tests.helpers import noise
@@ -49,3 +50,14 @@ def test_clutter_without_a_region_still_hides_the_vehicle(simulated, tank):
     background = tank.pixels[tank.regions == 0] / 255
     assert fill.max() < 0.6 < tank.pixels.max() / 255
     assert fill.mean() == pytest.approx(background.mean(), rel=0.1)
+
+
+def test_clutter_takes_smaller_patches_rather_than_any_of_the_vehicle_and_is_refused_without_any(load):
+    model, region = load(graphs.any_size()), np.pad(np.ones((50, 50), bool), 5)
+    image = np.where(region, 1, 0.25)
+    assert (fill_of(model, image, "clutter", region) == 0.25).all()
+    everything = np.ones((60, 60), bool)
+    with pytest.raises(InvalidInput, match="leaves no clutter; give tighter regions"):
+        model.explain(image, fill="clutter", region=everything)
+    scored = model.evaluate(image, image, target=0, region=everything, steps=2)
+    assert (scored.ablations, "there are no ablations" in scored.warnings[0]) == ({}, True)

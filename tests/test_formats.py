@@ -10,7 +10,7 @@ from sarkit import sicd
 import masklight
 from masklight import InvalidInput, Limits
 from masklight.images.formats import read_samples
-from tests.files import SAVED_AS, encoded, mstar_file, npy, tiff
+from tests.files import SAVED_AS, encoded, matlab_file, mstar_file, npy, sicd_file, tiff
 from tests.helpers import noise
 
 
@@ -38,7 +38,13 @@ def test_a_jpeg_is_turned_upright():
 
 def test_complex_files():
     samples = (noise(6, 9) * np.exp(1j * noise(6, 9, seed=1))).astype(np.complex64)
-    for content in (tiff(samples), npy(samples), mstar_file(samples)):
+    for content in (
+        tiff(samples),
+        npy(samples),
+        mstar_file(samples),
+        sicd_file(samples, "1.0.0"),
+        matlab_file(z=samples),
+    ):
         np.testing.assert_allclose(read(content), samples, atol=1e-3)
 
 
@@ -46,7 +52,7 @@ def test_complex_files():
     ("content", "message"),
     [
         (b"", "the file is empty"),
-        (encoded(noise(9, 9), "BMP"), r"not a PNG, JPEG, TIFF, \.npy, MSTAR or SICD file"),
+        (encoded(noise(9, 9), "BMP"), r"not a PNG, JPEG, TIFF, \.npy, \.mat, MSTAR or SICD file"),
         (encoded(noise(40, 40))[:600], "can't read this PNG file"),
         (encoded(noise(40, 40), "JPEG")[:600], "can't read this JPEG file"),
         (tiff(noise(40, 40))[:600], "can't read this TIFF file"),
@@ -89,27 +95,29 @@ def test_third_party_tiffs(data):
     for path in paths:
         with tifffile.TiffFile(path) as file:
             expected, axes = file.asarray(), file.series[0].axes
+        if path.name == "RGBA.uint16.tif":  # whose metadata names its bands blue, green, red and alpha
+            expected = np.take(expected, [2, 1, 0, 3], axes.index("S"))
         np.testing.assert_array_equal(
             read(path), np.moveaxis(expected, 0, -1) if axes == "SYX" else expected, path.name
         )
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_third_party_nitfs(data):
+def test_third_party_nitfs(data, caplog):
     for name in ("cropped_sicd_110.nitf", "sicd_50x50.nitf"):
         with (data / "formats/nitf" / name).open("rb") as file, sicd.NitfReader(file) as reader:
             stored = reader.read_image()
         expected = stored["real"] + 1j * stored["imag"] if stored.dtype.names else stored
         np.testing.assert_array_equal(read(data / "formats/nitf" / name), expected)
-    unread = {
-        "cropped_sicd_040.nitf": "SICD 0.4.0",
-        "cropped_sicd_120.nitf": "SICD 1.2.0",
-        "cropped_sidd.nitf": "SIDD 1.0.0",
-        "i_3128b.ntf": "neither",
-    }
-    for name, product in unread.items():
-        with pytest.raises(InvalidInput, match=f"it says it is {product}.*only whole SICD files of 1.1.0"):
+    caplog.clear()
+    for name in ("cropped_sicd_040.nitf", "cropped_sicd_120.nitf"):  # the same samples, in versions that sarkit lacks
+        np.testing.assert_array_equal(
+            read(data / "formats/nitf" / name), read(data / "formats/nitf/cropped_sicd_110.nitf")
+        )
+    for name, product in {"cropped_sidd.nitf": "a SIDD product", "i_3128b.ntf": "a plain image"}.items():
+        with pytest.raises(InvalidInput, match=f"it holds {product}, and only SICD is read"):
             read(data / "formats/nitf" / name)
+    assert caplog.text == ""
 
 
 def test_raw_mstar_chips_are_classed_rightly(data, tmp_path):
@@ -118,8 +126,14 @@ def test_raw_mstar_chips_are_classed_rightly(data, tmp_path):
     table = '\nsar = {detect = "magnitude", clip = [0, 0.25]}'
     (tmp_path / "net.toml").write_text(source.with_suffix(".toml").read_text() + table)
     model = masklight.load(tmp_path / "net.onnx")
+    (tmp_path / "net.toml").write_text(
+        source.with_suffix(".toml").read_text() + table.replace("}", ', shadows = "up"}')
+    )
+    turning = masklight.load(tmp_path / "net.onnx")
     for name in ("T72_HB03787.015", "BMP2_HB03787.000", "BTR70_HB03787.004"):
         assert model.predict(data / "formats/mstar" / name).label == name.split("_")[0]
+        samples = read(data / "formats/mstar" / name)
+        assert turning.predict(sicd_file(samples[::-1, ::-1])).score == pytest.approx(model.predict(samples).score)
     slicy = (data / "formats/mstar/SLICY_HB14931.015").read_bytes()
     magnitudes = np.frombuffer(slicy[-8 * 54 * 54 : -4 * 54 * 54], ">f4").reshape(54, 54)
     np.testing.assert_allclose(np.abs(read(slicy)), magnitudes, rtol=1e-6)

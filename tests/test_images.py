@@ -5,13 +5,9 @@ import pytest
 
 from masklight import Box, InvalidInput, ModelError
 from tests import graphs
-from tests.helpers import noise, peak
+from tests.helpers import noise, peak, seen
 
 RISE = {"method": "rise", "masks": 100, "target": 0}
-
-
-def seen(model, image, **options):
-    return model.open_case(image, (), options)[0].chip.tensor
 
 
 def test_a_cropped_chips_map_is_zero_where_the_model_never_looked(simulated, tank):
@@ -104,6 +100,21 @@ def test_a_doubtful_image_gets_a_warning(image, warning, simulated, tank):
     (found,) = simulated.predict(image).warnings
     assert warning in found
     assert simulated.predict(tank.pixels).warnings == []
+
+
+def test_bad_pixels_that_the_model_never_sees_do_no_harm(simulated, tank):
+    padded = np.pad(tank.pixels / 255, 4, constant_values=np.nan)
+    padded[0] = 9000
+    assert simulated.predict(padded).score == pytest.approx(simulated.predict(tank.pixels).score)
+    padded[10, 20] = np.inf
+    with pytest.raises(InvalidInput, match=r"1 values are NaN or infinite, the first at \[10, 20"):
+        simulated.predict(padded)
+
+
+def test_the_centre_of_a_scene_is_not_explained_in_silence(simulated, tank):
+    assert "the image looks like a scene" in simulated.predict(np.pad(tank.pixels, 100)).warnings[0]
+    with pytest.raises(InvalidInput, match="it is 2064×2064, and the model sees only the central 64×64; give a window"):
+        simulated.predict(np.pad(tank.pixels, 1000))
 
 
 def test_nan_scores_under_a_mask_are_an_error(load):

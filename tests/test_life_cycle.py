@@ -5,6 +5,7 @@ import threading
 import numpy as np
 import pytest
 
+import masklight
 from masklight import DeviceError, Limits
 from masklight.runtime.device import Device
 from masklight_client import Client, FailedPrecondition, NotFound
@@ -27,7 +28,7 @@ def scoring(score):
 def watched(tmp_path):
     """A store, the changes to it so far, and a function that looks at the folder as often as a change needs."""
     store, changes = Store(), []
-    folder = ModelFolder(tmp_path, store, "cpu", Limits(), lambda name, outcome: changes.append(outcome))
+    folder = ModelFolder(tmp_path, store, masklight.load, lambda name, outcome: changes.append(outcome))
 
     def look(times=2):
         for _ in range(times):

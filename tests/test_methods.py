@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import ndimage
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from skimage.segmentation import slic
 from skimage.transform import resize
 from sklearn.cluster import KMeans
@@ -173,6 +173,17 @@ def test_a_group_is_scored_as_the_sum_of_its_classes(model):
     assert group.score == pytest.approx(first.score + third.score)
     np.testing.assert_allclose(group.saliency, first.saliency + third.saliency, atol=1e-6)
     assert model.explain(IMAGE, target="0+2", method="rise", masks=2).target == (0, 2)
+
+
+@pytest.mark.parametrize(("ending", "contract"), [("Identity", 'output = "multilabel-logits"'), ("Sigmoid", "")])
+def test_a_group_of_multi_label_classes_is_the_chance_of_any(ending, contract, load):
+    weights = np.zeros((3, 1, 20, 20))
+    weights[0, 0, 2:8, 2:8] = weights[1, 0, 12:18, 12:18] = 3 / 36
+    model = load(graphs.affine(weights, [0, 0, 0], ending), contract)
+    for method in ("auto", "rise"):
+        found = model.explain(np.ones((20, 20)), target=[0, 1], method=method, fill="zero")
+        assert found.score == pytest.approx(1 - expit(-3) ** 2)
+        assert correlation(found.saliency, weights.sum(axis=0)) > 0.7
 
 
 @pytest.mark.parametrize("method", BLACK_BOX)

@@ -149,6 +149,14 @@ def test_ablation_replaces_each_region_with_a_margin(load):
         load(graphs.linear(weights)).evaluate(np.ones((20, 30)), weights, **options)
 
 
+def test_ablating_the_shadow_spares_the_hull_beside_it(load):
+    regions = np.zeros((20, 20), np.uint8)
+    regions[4:10, 6:14], regions[10:12, 6:14] = 2, 1
+    options = {"target": 0, "region": regions, "metrics": "ablation", "ablation_fill": "zero"}
+    scored = load(graphs.linear((regions == 1) / 16)).evaluate(np.ones((20, 20)), regions, **options)
+    assert [scored.ablations[name].score for name in ("shadow", "target", "objects")] == pytest.approx([1, 0, 0])
+
+
 def test_segmentation_finds_the_vehicle_and_its_shadow(simulated, tank):
     found = simulated.open_case(tank.pixels, (), {"segment": True})[0].regions.masks
     assert found["target"][tank.regions == 1].mean() > 0.9

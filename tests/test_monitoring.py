@@ -1,7 +1,6 @@
 """The metrics, the alerts and the dashboard, with a real Prometheus."""
 
 import json
-import math
 import re
 import subprocess
 import urllib.parse
@@ -13,8 +12,8 @@ import yaml
 
 from masklight_client import Client
 from tests import graphs
-from tests.helpers import fetch, free_port, metric, noise, program
-from tests.processes import running, wait_until
+from tests.helpers import fetch, metric, noise, program, prometheus
+from tests.processes import wait_until
 
 DEPLOY = Path(__file__).parents[1] / "deploy"
 
@@ -58,30 +57,16 @@ def test_the_alerts_fire_when_they_should():
 
 def test_prometheus_scrapes_the_server_and_every_dashboard_query_has_data(server, client, tank, tmp_path):
     config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
-    config["global"]["scrape_interval"] = "250ms"
     config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
     config["scrape_configs"][0]["static_configs"][0]["targets"] = [urllib.parse.urlsplit(server.metrics_url).netloc]
-    (tmp_path / "config.yml").write_text(yaml.safe_dump(config))
     panels = json.loads((DEPLOY / "grafana/dashboard.json").read_text())["panels"]
     queries = {target["expr"].replace("$__rate_interval", "1m") for panel in panels for target in panel["targets"]}
-    address = f"127.0.0.1:{free_port()}"
-
-    def has_data(query):
-        status, text = fetch(f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': query})}")
-        return status == 200 and any(
-            math.isfinite(float(row["value"][1])) for row in json.loads(text)["data"]["result"]
-        )
 
     def all_have_data():
         client.explain("simulated", tank.pixels, masks=20, region=tank.regions)
         return has_data("up == 1") and all(map(has_data, queries))
 
-    options = [
-        f"--config.file={tmp_path}/config.yml",
-        f"--storage.tsdb.path={tmp_path}",
-        f"--web.listen-address={address}",
-    ]
-    with running(program("prometheus"), *options, stderr=subprocess.DEVNULL):
+    with prometheus(config, tmp_path) as has_data:
         wait_until(all_have_data, 60)
         assert not has_data("masklight_misspelt")
     for name in set(re.findall(r"masklight_\w+", (DEPLOY / "prometheus/alerts.yml").read_text())):

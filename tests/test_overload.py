@@ -1,7 +1,6 @@
 """Sharing the workers, and refusing what doesn't fit."""
 
 import asyncio
-import contextlib
 import functools
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -15,31 +14,10 @@ from masklight import Limits
 from masklight.runtime.workers import Account, Workers
 from masklight_cli.demo.samples import save_samples
 from masklight_client import AsyncClient, Client, InvalidArgument, Overloaded, ResourceExhausted, Unavailable
-from tests.helpers import fetch, free_port, metric, noise
+from tests.helpers import fetch, free_port, in_flight, metric, noise
 from tests.processes import wait_until
 
 LONG = {"method": "rise", "masks": 100_000}
-
-
-@contextlib.contextmanager
-def workers_held(model):
-    """No batch runs until the block ends, so calls stay in flight for as long as a test needs."""
-    workers, release = model.classifier.network.device.workers, threading.Event()
-    for _ in range(workers.count):
-        workers.submit(release.wait, Account())
-    try:
-        yield
-    finally:
-        release.set()
-
-
-@contextlib.contextmanager
-def in_flight(server, model, count, image, **options):
-    with ThreadPoolExecutor(count) as threads, workers_held(model), Client(server.address) as client:
-        for _ in range(count):
-            threads.submit(client.explain, "simulated", image, **options)
-        wait_until(lambda: metric(server.metrics_url, "masklight_queued_batches") == count)
-        yield
 
 
 def test_a_new_call_overtakes_long_ones_which_take_turns():
@@ -108,7 +86,8 @@ def test_the_sdk_retries_a_large_image_until_there_is_room(start_server, simulat
     server = start_server(max_calls=1)
     with Client(server.address, retries=20) as client, ThreadPoolExecutor(1) as thread:
         with in_flight(server, simulated, 1, tank.pixels, masks=9):
-            call = thread.submit(client.predict, "simulated", np.pad(tank.pixels, 1500))
+            window = {"row_start": 1500, "row_stop": 1564, "column_start": 1500, "column_stop": 1564}
+            call = thread.submit(client.predict, "simulated", np.pad(tank.pixels, 1500), window=window)
             wait_until(lambda: metric(server.metrics_url, "masklight_calls_total", code="RESOURCE_EXHAUSTED") >= 2)
         assert call.result().label == "tank"
 

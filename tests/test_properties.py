@@ -3,7 +3,7 @@
 import contextlib
 
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
@@ -11,7 +11,7 @@ from masklight.methods import METHODS
 from masklight.metrics.protocol import Protocol
 from masklight_client import InvalidArgument
 from masklight_client.wire import DTYPES
-from tests.files import CAT, VOC, encoded, mstar_file, npy, tiff
+from tests.files import CAT, VOC, encoded, matlab_file, mstar_file, npy, sicd_file, tiff
 from tests.helpers import noise
 
 refusal = contextlib.suppress(InvalidArgument)
@@ -20,7 +20,12 @@ fills = st.sampled_from(["zero", "black", "blur", "speckle", "clutter"])
 any_array = arrays.arrays(st.sampled_from(DTYPES), arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=6))
 scalars = st.integers(-2, 40) | st.floats() | st.floats(0, 1) | st.booleans() | st.text(max_size=3) | fills
 any_value = scalars | st.lists(scalars, max_size=3) | st.sampled_from([2**31, 2**53, 1e300])
-MSTAR = mstar_file(noise(6, 5) / 255)
+SAMPLES = noise(6, 5) / 255j
+RADAR_FILES = [
+    mstar_file(SAMPLES),
+    sicd_file(SAMPLES),
+    b"MATLAB 5.0 MAT-file".ljust(124) + matlab_file(False, z=SAMPLES)[124:],
+]
 
 
 @st.composite
@@ -44,6 +49,7 @@ def damaged(draw, content):
 )
 def test_any_valid_image_gets_a_finite_map_of_its_size(client, size, dtype, model, method, fill, masks):
     image = (noise(*size) / (255 if "float" in dtype else 1)).astype(dtype)
+    assume(fill != "clutter" or min(size) > 20)  # a smaller image may have none
     found = client.explain(model, image, input="pixels", method=method, fill=fill, masks=masks)
     assert (found.saliency.shape, found.saliency.dtype) == (size, np.float32)
     assert np.isfinite(found.saliency).all()
@@ -80,9 +86,9 @@ def test_any_option_is_used_or_refused(client, method, data):
         assert np.isfinite(scored.explanation.saliency).all()
 
 
-@settings(max_examples=600)
-@given(content=damaged(MSTAR))
-def test_a_damaged_mstar_file_is_read_or_refused(client, content):
+@settings(max_examples=900)
+@given(content=st.one_of(*map(damaged, RADAR_FILES)))
+def test_a_damaged_radar_file_is_read_or_refused(client, content):
     with refusal:
         assert np.isfinite(client.predict("radar", content).probabilities).all()
 

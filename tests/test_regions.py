@@ -4,7 +4,7 @@ from PIL import Image
 
 from masklight import Box, InvalidInput
 from tests import graphs
-from tests.files import CAT, VOC, encoded, npy
+from tests.files import CAT, VOC, encoded, geotiff, npy
 
 MASK = np.zeros((10, 16), bool)
 MASK[2:5, 8:14] = True
@@ -14,6 +14,11 @@ def coloured(labels):
     image = Image.fromarray(labels.astype(np.uint8))
     image.putpalette([0, 0, 0, 128, 0, 0])
     return encoded(image)
+
+
+def shaped(tag, **values):
+    fields = "".join(f"<{name}>{value}</{name}>" for name, value in values.items())
+    return f"<annotation><object><name>dog</name><{tag}>{fields}</{tag}></object></annotation>".encode()
 
 
 @pytest.fixture
@@ -40,6 +45,14 @@ def score(load):
         encoded(MASK.astype(np.uint8) * 255),
         encoded(Image.fromarray(MASK).convert("RGBA")),
         coloured(MASK),
+        encoded(np.dstack([np.zeros((10, 16, 3), np.uint8), MASK.astype(np.uint8) * 255])),
+        encoded(
+            (np.where(MASK, 1, 9)[..., None] * [200, 0, 0, 0] % 256 + MASK[..., None] * [0, 0, 0, 128]).astype("u1")
+        ),
+        geotiff(np.where(MASK, 1, 255).astype(np.uint8), 255),
+        shaped("rotated_bndbox", x1=8, y1=2, x2=14, y2=2, x3=14, y3=5, x4=8, y4=5),
+        shaped("robndbox", cx=11, cy=3.5, w=3, h=6, angle=np.pi / 2),
+        shaped("segm", a="8,2", b="11,2", c="14,2", d="14,5", e="8,5"),
         Box(row_start=2, row_stop=5, column_start=8, column_stop=14),
         [Box(row_start=2, row_stop=5, column_start=left, column_stop=left + 4) for left in (8, 10)],
         VOC.format("").encode(),
@@ -56,6 +69,11 @@ def test_voc_boxes_of_the_targets_class_count_or_else_all(score):
     region = VOC.format(CAT).encode()
     assert [score(region, target).proportion for target in ("cat", "fox")] == pytest.approx([20 / 322, 200 / 322])
     assert score(region).area_share == pytest.approx({"clutter": 122 / 160, "dog": 18 / 160, "cat": 20 / 160})
+
+
+def test_a_rotated_box_covers_its_own_area_and_not_its_bounding_boxs(score):
+    diamond = shaped("robndbox", cx=8, cy=5, w=6, h=6, angle=0.6)
+    assert 160 * score(diamond).area_share["dog"] == pytest.approx(36, abs=2)
 
 
 def test_a_label_images_values_can_be_named(score):

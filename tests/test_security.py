@@ -1,4 +1,5 @@
 import json
+import ssl
 from datetime import UTC, datetime, timedelta
 
 import grpc
@@ -10,7 +11,11 @@ from grpc_reflection.v1alpha import reflection
 import masklight
 from masklight_client import Client, InvalidArgument, MasklightError, Unauthenticated, Unavailable
 from masklight_client.wire import SERVICE
-from tests.helpers import metric
+from masklight_server.probes import CONNECTION, Guard
+from masklight_server.settings import Settings
+from masklight_server.tls import Certificates
+from masklight_server.tokens import Tokens
+from tests.helpers import fetch, metric
 from tests.processes import serving, wait_until
 
 GOOD, EXPIRED = "a-good-token", "an-old-token"
@@ -100,6 +105,54 @@ def test_certificates_rotate_once_both_files_match(start_server, pki, tmp_path, 
     assert not admitted(server.address, ca=pki["ca.crt"])
 
 
+def test_a_comment_or_a_bad_line_costs_no_other_token_and_without_any_the_server_is_not_ready(start_server, tokens):
+    server = start_server(token_file=tokens)
+    tokens.write_text(f"{GOOD}#1 # pipeline\nanother-token 2999-01-01 # CI\nbadly-dated tomorrow\n")
+    wait_until(lambda: admitted(server.address, token=f"{GOOD}#1"))
+    assert [admitted(server.address, token=each) for each in ("another-token", "badly-dated", GOOD)] == [
+        True,
+        False,
+        False,
+    ]
+    tokens.write_text(f"{EXPIRED} 2020-01-01")
+    wait_until(lambda: fetch(server.metrics_url.replace("metrics", "readyz"))[0] == 503)
+
+
+@pytest.mark.parametrize("days", [(-9, -1), (1, 9)])
+def test_a_certificate_that_is_out_of_date_never_serves(days, start_server, pki, caplog):
+    server, (start, end) = start_server(**tls(pki)), (datetime.now(UTC) + timedelta(day) for day in days)
+    issued = pki["authority"].issue_cert("127.0.0.1", not_before=start, not_after=end)
+    issued.cert_chain_pems[0].write_to_path(pki["tls.crt"])
+    issued.private_key_pem.write_to_path(pki["tls.key"])
+    wait_until(lambda: "keeping the old certificate: the certificate is valid only from" in caplog.text)
+    assert admitted(server.address, ca=pki["ca.crt"])
+    with pytest.raises(masklight.MasklightError, match="valid only from"):
+        start_server(**tls(pki))
+
+
+@pytest.mark.parametrize("mutual", [False, True])
+def test_beyond_loopback_only_the_probes_are_open(mutual, start_server, tokens, pki):
+    credentials = {"tls_client_ca": pki["ca.crt"]} if mutual else {"token_file": tokens}
+    plain = start_server(host="0.0.0.0", **credentials, **tls(pki)).metrics_url.replace("0.0.0.0", "127.0.0.1")
+    secure, trusting = plain.replace("http", "https"), ssl.create_default_context(cafile=pki["ca.crt"])
+    assert [fetch(plain.replace("metrics", path))[0] for path in ("healthz", "readyz", "metrics", "")] == [
+        200,
+        200,
+        401,
+        401,
+    ]
+    assert [fetch(secure, token, trusting)[0] for token in (None, EXPIRED)] == [401, 401]
+    if mutual:
+        trusting.load_cert_chain(pki["client.pem"])
+    assert "masklight_models 1" in fetch(secure, None if mutual else GOOD, trusting)[1]
+
+
+def test_a_scrapers_token_is_not_taken_in_the_clear_from_another_machine(tokens, pki):
+    guard = Guard(Tokens(tokens), Certificates(Settings(**tls(pki))))
+    plain = {CONNECTION: None, "HTTP_AUTHORIZATION": f"Bearer {GOOD}"}
+    assert [guard.admits(plain | {"REMOTE_ADDR": peer}) for peer in ("127.0.0.1", "192.0.2.1")] == [True, False]
+
+
 def test_listening_beyond_loopback_takes_tls_and_authentication(start_server, tokens, pki):
     for settings in ({}, {"token_file": tokens}, tls(pki)):
         with pytest.raises(masklight.MasklightError, match=r"others could reach 0\.0\.0\.0.*--insecure"):
@@ -120,10 +173,12 @@ def test_the_sdk_never_sends_a_token_in_the_clear_beyond_loopback(address, serve
         Client(address.format(server.address.rpartition(":")[2]), token=GOOD)
 
 
-def test_logs_are_json_with_the_request_id_and_no_secret(model_folder, tokens, tank, tmp_path):
+def test_logs_are_json_with_the_request_id_and_no_secret(model_folder, tokens, pki, tank, tmp_path):
     request_id = 'run "7" \\n%s'
-    with serving(tmp_path / "log", "--models", model_folder, "--token-file", tokens) as running:
-        with Client(running.address, token=GOOD) as client:
+    credentials = ["--token-file", tokens, "--tls-cert", pki["tls.crt"], "--tls-key", pki["tls.key"]]
+    with serving(tmp_path / "log", "--models", model_folder, *credentials) as running:
+        assert not admitted(running.address, token=GOOD)  # a failed handshake
+        with Client(running.address, token=GOOD, ca=pki["ca.crt"]) as client:
             client.explain("simulated", tank.pixels, masks=9, request_id=request_id)
             for model, image in (
                 ("broken", tank.pixels),
@@ -133,7 +188,7 @@ def test_logs_are_json_with_the_request_id_and_no_secret(model_folder, tokens, t
                 with pytest.raises(MasklightError) as failure:
                     client.predict(model, image)
                 assert str(model_folder) not in str(failure.value)
-        assert not admitted(running.address, token=EXPIRED)
+        assert not admitted(running.address, token=EXPIRED, ca=pki["ca.crt"])
         text = running.log.read_text()
     calls = {entry["request_id"]: entry for entry in map(json.loads, text.splitlines()) if "request_id" in entry}
     assert calls[request_id].items() >= {"rpc": "Explain", "model": "simulated", "code": "OK", "forwards": 10}.items()

@@ -1,0 +1,151 @@
+"""What a model file declares is honoured, and what it leaves in doubt is refused."""
+
+import numpy as np
+import onnx
+import pytest
+from PIL import Image
+from scipy.special import expit, softmax
+
+from masklight import InvalidInput, ModelError
+from tests import graphs
+from tests.helpers import noise
+
+COLOUR = np.array([[[255, 51, 0]]], np.uint8)
+WHITE = np.ones((8, 8))
+MEAN = np.full((64, 1), 1 / 64)
+
+
+def echo(**metadata):
+    """Returns the three values that it gets."""
+    model = graphs.affine(np.eye(3).reshape(3, 3, 1, 1), np.zeros(3))
+    onnx.helper.set_model_props(model, metadata)
+    for dim, name in zip(
+        model.graph.input[0].type.tensor_type.shape.dim, ["BATCH", "CHANNEL", "FEATURE", "FEATURE"], strict=True
+    ):
+        dim.denotation = f"DATA_{name}"
+    return model
+
+
+def on_the_mean(body, columns, **weights):
+    """`body` makes y from m, the image's mean as one column."""
+    signature = f"(float[N,1,8,8] x) => (float[N,{columns}] y)"
+    return graphs.graph(signature, f"flat = Flatten(x) m = MatMul(flat, mean) {body}", mean=MEAN, **weights)
+
+
+@pytest.mark.parametrize(
+    ("metadata", "contract", "expected"),
+    [
+        ({}, "", [1, 0.2, 0]),
+        ({"Image.BitmapPixelFormat": "Bgr8", "Image.NominalPixelRange": "NominalRange_0_255"}, "", [0, 51, 255]),
+        ({"image.nominalpixelrange": "NORMALIZED_1_1"}, "", [1, -0.6, -1]),
+        ({"Image.NominalPixelRange": "NominalRange_16_235"}, "", [235, 59.8, 16]),
+        ({"Image.BitmapPixelFormat": "Bgr8", "Image.NominalPixelRange": "Normalized_1_1"}, "std = 2", [0, 0.1, 0.5]),
+    ],
+)
+def test_onnxs_image_metadata_fills_in_what_the_contract_leaves_out(metadata, contract, expected, load):
+    np.testing.assert_allclose(load(echo(**metadata), contract).predict(COLOUR).outputs, expected, atol=1e-4)
+
+
+def test_ultralytics_names_and_fit(load):
+    metadata = {"task": "classify", "imgsz": "[1, 1]", "names": "{2: 'oil rig', 0: 'sea', 1: \"o'er\"}"}
+    model = load(echo(**metadata))
+    assert (model.labels, model.classifier.contract["fit"]) == (["sea", "o'er", "oil rig"], "resize-crop")
+    assert load(echo(**metadata), "labels = ['a', 'b', 'c']").labels == ["a", "b", "c"]
+    with pytest.raises(ModelError, match="labels: can't read the names in the model's metadata"):
+        load(echo(names="sea, ship"))
+
+
+@pytest.mark.parametrize(
+    ("first", "constant", "expected"),
+    [("u = Mul(x, k)", 1 / 255, 0.2), ("u = Div(x, k)", 255.0, 0.2), ("c = Sub(x, k) u = Div(c, k)", 127.5, -0.6)],
+)
+def test_a_graph_that_rescales_pixels_itself_gets_them_unscaled(first, constant, expected, load):
+    body = f"{first} flat = Flatten(u) y = MatMul(flat, mean)"
+    graph = graphs.graph("(float[N,1,8,8] x) => (float[N,1] y)", body, k=constant, mean=MEAN)
+    assert load(graph).predict(WHITE / 5).outputs == pytest.approx([expected])
+
+
+def test_a_graph_that_subtracts_a_large_mean_must_state_its_scale(load):
+    body = "u = Sub(x, k) flat = Flatten(u) y = MatMul(flat, mean)"
+    graph = graphs.graph("(float[N,1,8,8] x) => (float[N,1] y)", body, k=117.0, mean=MEAN)
+    with pytest.raises(ModelError, match="scale: the graph begins with 1 × input -117"):
+        load(graph)
+    assert load(graph, "scale = 255").predict(WHITE).outputs == pytest.approx([138])
+
+
+@pytest.mark.parametrize("shape", ["1,64,1", "N,1,64", "N,64,1,1"])
+def test_a_flat_input_with_axes_of_length_1(shape, load):
+    weights = np.random.default_rng(0).normal(size=(64, 2))
+    graph = graphs.graph(f"(float[{shape}] x) => (float[?,2] y)", "f = Flatten(x) y = MatMul(f, w)", w=weights)
+    with pytest.raises(ModelError, match=r"size: .* could be a flattened image or a single line"):
+        load(graph)
+    found = load(graph, "size = [4, 16]").predict(noise(4, 16)).outputs
+    np.testing.assert_allclose(found, noise(4, 16).ravel() / 255 @ weights, atol=1e-5)
+
+
+def test_a_graph_of_free_size_needs_size_for_a_fit_or_if_it_takes_only_one(load):
+    with pytest.raises(ModelError, match="fit: the graph declares no size to resize images to; set size"):
+        load(graphs.any_size(), 'fit = "resize"')
+    graph = graphs.graph("(float[N,1,H,W] x) => (float[N,2] y)", "f = Flatten(x) y = MatMul(f, w)", w=np.eye(784, 2))
+    with pytest.raises(
+        ModelError, match="it ran at 28×28, and this image is 30×40; if it takes one size only, set size"
+    ):
+        load(graph).predict(noise(30, 40))
+
+
+@pytest.mark.parametrize("size", [(375, 500), (501, 333), (20, 31)])
+@pytest.mark.parametrize("short_side", [32, 37])
+def test_resize_crop_scales_the_short_side_and_then_crops(size, short_side, load):
+    image = noise(*size).astype(np.float32) / 255
+    height, width = (short_side * side // min(size) for side in size)
+    top, left = round((height - 32) / 2), round((width - 32) / 2)
+    expected = np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR))
+    model = load(graphs.cnn(1, (32, 32)), f'fit = "resize-crop"\nshort_side = {short_side}')
+    chip = model.open_case(image, (), {})[0].chip
+    np.testing.assert_allclose(chip.tensor[0], expected[top : top + 32, left : left + 32], atol=1e-4)
+    assert chip.placement.seen.size == pytest.approx((32 * size[0] / height, 32 * size[1] / width), abs=1)
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        ("p = Softmax(z) q = Softmax(n) y = Concat<axis = 1>(p, q)", [*softmax([2, 1]), *softmax([-2, -1])]),
+        ("p = LogSoftmax(z) q = LogSoftmax(n) y = Concat<axis = 1>(p, q)", [*softmax([2, 1]), *softmax([-2, -1])]),
+        ("p = Sigmoid(z) q = Sigmoid(n) y = Concat<axis = 1>(p, q)", expit([2, 1, -2, -1])),
+        ("p = Sigmoid(z) q = Sigmoid(w) s = Add(p, p) y = Mul(s, half)", expit([2, 1])),
+        ("e = Exp(n) d = Add(e, one) y = Reciprocal(d)", expit([2, 1])),
+    ],
+)
+def test_probabilities_of_several_heads_are_not_taken_for_logits(ending, expected, load):
+    graph = on_the_mean(f"z = MatMul(m, w) n = Neg(z) {ending}", len(expected), w=[[2.0, 1]], half=0.5, one=1.0)
+    np.testing.assert_allclose(load(graph).predict(WHITE).probabilities, expected, atol=1e-6)
+
+
+def test_heads_of_different_kinds_are_refused(load):
+    with pytest.raises(ModelError, match="output: it joins the results of MatMul and Softmax"):
+        load(on_the_mean("z = MatMul(m, w) p = Softmax(z) y = Concat<axis = 1>(p, z)", 4, w=[[2.0, 1]]))
+
+
+@pytest.mark.parametrize(("element", "zero"), [("uint8", np.uint8(0)), ("int8", np.int8(-128))])
+def test_a_fully_quantised_output_is_read_by_its_scale(element, zero, load):
+    body = "f = Flatten(x) z = MatMul(f, w) p = Softmax(z) q = QuantizeLinear(p, step, zero) y = Identity(q)"
+    weights = {"w": MEAN * [2, 0], "step": 1 / 256, "zero": zero}
+    found = load(graphs.graph(f"(float[N,1,8,8] x) => ({element}[N,2] y)", body, **weights)).predict(WHITE)
+    np.testing.assert_allclose(found.probabilities, softmax([2, 0]), atol=1 / 512)
+
+
+def test_a_random_graph_is_refused(load):
+    with pytest.raises(ModelError, match=r"the model is random.*evaluation mode"):
+        load(on_the_mean("z = MatMul(m, w) r = RandomNormalLike<scale = 0.1>(z) y = Add(z, r)", 2, w=[[2.0, 1]]))
+
+
+def test_the_cams_do_not_pass_a_transformers_patch_embedding_off_as_its_features(load):
+    body = """patches = Conv<strides = [4, 4]>(x, k) columns = Reshape(patches, shape)
+              tokens = Transpose<perm = [0, 2, 1]>(columns) affinity = MatMul(tokens, columns)
+              attention = Softmax(affinity) mixed = MatMul(attention, tokens)
+              y = ReduceMean<axes = [1], keepdims = 0>(mixed)"""
+    kernel = np.random.default_rng(0).normal(size=(3, 1, 4, 4))
+    model = load(graphs.graph("(float[N,1,8,8] x) => (float[N,3] y)", body, k=kernel, shape=[0, 3, -1]))
+    with pytest.raises(InvalidInput, match="'patches', come before the model's transformer blocks"):
+        model.explain(noise(8, 8), method="grad-cam")
+    assert model.explain(noise(8, 8), method="grad-cam", layer="patches").options == {"layer": "patches"}
