@@ -50,7 +50,7 @@ def test_it_works_on_logits_however_sure_the_model_is(bias, columns, contract, l
     weights = np.zeros((2, 1, 40, 40))
     weights[1, 0, 4:12, 26:34] = 5 / 64
     model = load(graphs.affine(weights[-columns:], [0, bias][-columns:]), contract)
-    found = model.explain(np.ones((40, 40)), target=1, fill="zero")
+    found = model.explain(np.full((40, 40), 0.9), target=1, fill="zero")
     assert (weights[1, 0][peak(found.saliency)] > 0, found.informative, found.warnings) == (True, True, [])
 
 

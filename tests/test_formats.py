@@ -110,9 +110,11 @@ def test_third_party_nitfs(data, caplog):
         expected = stored["real"] + 1j * stored["imag"] if stored.dtype.names else stored
         np.testing.assert_array_equal(read(data / "formats/nitf" / name), expected)
     caplog.clear()
-    for name in ("cropped_sicd_040.nitf", "cropped_sicd_120.nitf"):  # the same samples, in versions that sarkit lacks
-        np.testing.assert_array_equal(
-            read(data / "formats/nitf" / name), read(data / "formats/nitf/cropped_sicd_110.nitf")
+    for name in ("cropped_sicd_040.nitf", "cropped_sicd_120.nitf"):  # versions that sarkit lacks
+        pairs = read(data / "formats/nitf" / name).view(np.float32)
+        assert (pairs.shape, pairs.astype(">i2").tobytes() in (data / "formats/nitf" / name).read_bytes()) == (
+            (5, 10),
+            True,
         )
     for name, product in {"cropped_sidd.nitf": "a SIDD product", "i_3128b.ntf": "a plain image"}.items():
         with pytest.raises(InvalidInput, match=f"it holds {product}, and only SICD is read"):

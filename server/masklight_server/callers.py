@@ -34,9 +34,9 @@ class Callers:
         """The longest stalled first."""
         return list(self._waiting_for(STALLED_SECONDS))
 
-    def large_uploads(self) -> list[Hashable]:
-        """The oldest first."""
-        return [call for call, wait in self._waiting_for(LARGE_UPLOAD_SECONDS).items() if wait.receiving]
+    def large_uploads(self) -> dict[Hashable, float]:
+        """When each began, the oldest first."""
+        return {call: wait.since for call, wait in self._waiting_for(LARGE_UPLOAD_SECONDS).items() if wait.receiving}
 
     def hang_up(self, call: Hashable) -> None:
         if wait := self._waits.pop(call, None):

@@ -42,13 +42,13 @@ class Memory:
         self.hard_limit = min(container_limit(), asked_limit or 2**62)
         self._for_calls = self.hard_limit if asked_limit else DEFAULT_FOR_CALLS
         self._workers = workers
-        self._resting = resident_bytes()
+        self.resting = resident_bytes()
         self._reservations: set[_Reservation] = set()
         self._lock = threading.RLock()
 
     @property
     def limit(self) -> int:
-        return min(self.hard_limit, self._resting + self._for_calls)
+        return min(self.hard_limit, self.resting + self._for_calls)
 
     @property
     def reserved(self) -> int:
@@ -80,18 +80,12 @@ class Memory:
 
     def note_idle(self) -> None:
         """Call this while no call is running."""
-        if abs(resident_bytes() - self._resting) > SMALL and not self._reservations:
+        if abs(resident_bytes() - self.resting) > SMALL and not self._reservations:
             return_freed_memory()
-            self._resting = resident_bytes()
+            self.resting = resident_bytes()
 
-    def can_receive(self, largest_message: int) -> bool:
-        """gRPC doesn't tell a message's size until it is whole, so any growth may be that of messages on their way.
-
-        Each is then copied once for good, and once more for a moment.
-        """
-        growth = resident_bytes() - self._resting
-        copies = growth + min(largest_message, growth)
-        return self._resting + growth + self.reserved + copies <= (1 - MARGIN_OF_SMALL) * self.limit
+    def has_room(self, size: int) -> bool:
+        return resident_bytes() + self.reserved + size <= (1 - MARGIN_OF_SMALL) * self.limit
 
     def _check(self, wanted: _Reservation, limit: int, margin: float) -> None:
         ceiling, everyones = int((1 - margin) * limit), [*self._reservations, wanted]
@@ -99,7 +93,7 @@ class Memory:
             return_freed_memory()
             if resident_bytes() + self._total(everyones) > ceiling:
                 needed = self._total([each for each in everyones if each.owner is wanted.owner])
-                raise NoMemory(needed, ceiling - self._resting)
+                raise NoMemory(needed, ceiling - self.resting)
 
     def _total(self, reservations: list[_Reservation]) -> int:
         """Calls share the workers, so only as many batches exist at once as there are workers, with the spare one."""

@@ -14,7 +14,6 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from masklight import DeviceError, Limits, MasklightError
-from masklight.runtime.blas import one_blas_thread
 from masklight.runtime.device import Device
 from masklight_client.addresses import is_loopback
 from masklight_client.wire import SERVICE
@@ -26,12 +25,12 @@ from masklight_server.loading import load_to_serve
 from masklight_server.memory import Memory
 from masklight_server.metrics import Metrics
 from masklight_server.probes import Guard, serve_http
-from masklight_server.process_memory import return_freed_memory
 from masklight_server.settings import Settings
 from masklight_server.side_services import SideServices
 from masklight_server.store import Store
 from masklight_server.tls import Certificates, check_exposure
 from masklight_server.tokens import TokenCheck, Tokens
+from masklight_server.uploads import UploadWatch
 
 log = logging.getLogger(__name__)
 
@@ -161,15 +160,11 @@ class Server:
         """A batch that outlasts its timeout is stopped between operators. One that goes on needs a restart."""
         return self._device.workers.longest_running < 2 * self._settings.max_batch_seconds
 
-    @one_blas_thread()  # for the server's life, which spares each call setting it
     def _watch_memory(self) -> None:
+        uploads = UploadWatch(self._callers, self._memory, self._largest_message)
         while not self._stopped.wait(MEMORY_WATCH_SECONDS):
-            uploads = self._callers.large_uploads()
-            if uploads and not self._memory.can_receive(self._largest_message):
-                for upload in uploads[1:] or uploads:  # the oldest may yet fit alone
-                    self._callers.hang_up(upload)
-                return_freed_memory()
-            elif not (uploads or self._admission.calls):
+            uploads.check()
+            if not self._admission.calls:
                 self._memory.note_idle()
 
     def _refresh_credentials(self) -> None:

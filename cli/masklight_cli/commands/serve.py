@@ -77,6 +77,7 @@ def serve(models: Path, device: str, reload_seconds: float, grace_seconds: float
     on_stop_signal(lambda: os._exit(0))  # until the server is up, there is nothing to drain
 
     from masklight import DeviceError
+    from masklight.runtime.blas import one_blas_thread
     from masklight.runtime.device import open_device
     from masklight_cli.connection import take_limits
     from masklight_server.logs import log_as_json
@@ -91,7 +92,8 @@ def serve(models: Path, device: str, reload_seconds: float, grace_seconds: float
     log.info("listening on %s, metrics at %s", server.address, server.metrics_url)
     # It ends with _exit, because an ordinary exit would wait for a model that hangs.
     try:
-        server.keep_up(stopping, reload_seconds)
+        with one_blas_thread():  # once, which spares each call setting it
+            server.keep_up(stopping, reload_seconds)
     except DeviceError:
         os._exit(1)
     log.info("draining")
