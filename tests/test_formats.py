@@ -111,8 +111,9 @@ def test_third_party_nitfs(data, caplog):
         np.testing.assert_array_equal(read(data / "formats/nitf" / name), expected)
     caplog.clear()
     for name in ("cropped_sicd_040.nitf", "cropped_sicd_120.nitf"):  # versions that sarkit lacks
-        pairs = read(data / "formats/nitf" / name).view(np.float32)
-        assert (pairs.shape, pairs.astype(">i2").tobytes() in (data / "formats/nitf" / name).read_bytes()) == (
+        content = (data / "formats/nitf" / name).read_bytes()
+        pairs = read(content).view(np.float32)
+        assert (pairs.shape, pairs.astype(">i2").tobytes() in content) == (
             (5, 10),
             True,
         )
