@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from PIL import Image
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
 from masklight import InvalidInput, ModelError
 from tests import graphs
@@ -119,6 +119,60 @@ def test_resize_crop_scales_the_short_side_and_then_crops(size, short_side, load
 def test_probabilities_of_several_heads_are_not_taken_for_logits(ending, expected, load):
     graph = on_the_mean(f"z = MatMul(m, w) n = Neg(z) {ending}", len(expected), w=[[2.0, 1]], half=0.5, one=1.0)
     np.testing.assert_allclose(load(graph).predict(WHITE).probabilities, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        ("p = Sigmoid(m) q = Sub(one, p) y = Concat<axis = 1>(q, p)", expit([-1, 1])),
+        ("p = Sigmoid(m) n = Neg(p) q = Add(n, one) y = Concat<axis = 1>(q, p)", expit([-1, 1])),
+        ("p = Sigmoid(z) y = Sub(one, p)", expit([-0.8, -0.2])),
+        ("n = Neg(z) e = Exp(n) d = Add(e, one) y = Div(one, d)", expit([0.8, 0.2])),
+        ("e = Exp(z) d = Add(e, one) y = Div(e, d)", expit([0.8, 0.2])),
+        ("c = Clip(z, zero, two) y = Div(c, two)", [0.4, 0.1]),
+        ("y = Div(z, two)", softmax([0.4, 0.1])),
+        ("n = ReduceL2<axes = [1]>(flat) y = Div(z, n)", softmax([0.1, 0.025])),
+        ("p = LogSoftmax(z) d = Mul(z, two) q = LogSoftmax(d) y = Mean(p, q)", softmax([1.2, 0.3])),
+    ],
+)
+def test_complements_and_ratios_are_probabilities_but_scaled_or_pooled_logits_are_not(ending, expected, load):
+    graph = on_the_mean(f"z = MatMul(m, w) {ending}", 2, w=[[0.8, 0.2]], zero=0.0, one=1.0, two=2.0)
+    np.testing.assert_allclose(load(graph).predict(WHITE).probabilities, expected, atol=1e-6)
+
+
+def test_one_logit_over_a_temperature_is_a_logit(load):
+    assert load(on_the_mean("y = Div(m, t)", 1, t=2.0)).predict(WHITE).score == pytest.approx(expit(0.5))
+
+
+P, Q, S = softmax([1, 0.5, 0, -1]), softmax([-1, -0.5, 0, 1]), expit([1, 0.5, 0, -1])
+SLICED = "y = Slice(p, first, last, first)"
+TWO_HEADS = "p = Softmax(z) n = Neg(z) q = Softmax(n) y = Concat<axis = 1>(p, q)"
+
+
+@pytest.mark.parametrize(
+    ("ending", "columns", "group", "expected"),
+    [
+        (f"p = Softmax(z) {SLICED}", 3, [0, 1], P[1] + P[2]),
+        (f"p = LogSoftmax(z) {SLICED}", 3, [0, 1], P[1] + P[2]),
+        (f"e = Exp(z) t = ReduceSum(e, first) p = Div(e, t) {SLICED}", 3, [0, 1], P[1] + P[2]),
+        (TWO_HEADS, 8, [4, 5], Q[0] + Q[1]),
+        (TWO_HEADS, 8, [2, 4, 3], 1 - (1 - P[2] - P[3]) * (1 - Q[0])),
+        (
+            "p = Softmax(z) s = Sigmoid(z) y = Concat<axis = 1>(s, p)",
+            8,
+            [0, 1, 4, 5],
+            1 - (1 - S[0]) * (1 - S[1]) * (P[2] + P[3]),
+        ),
+        ("r = Reshape(z, pairs) p = Softmax(r) y = Flatten(p)", 4, [0, 2], 1 - expit(-0.5) * expit(-1)),
+        ("r = Reshape(z, pairs) p = Softmax(r) y = Gather<axis = 2>(p, one)", 2, [0, 1], 1 - expit(0.5) * expit(1)),
+    ],
+)
+def test_classes_of_one_softmax_add_up_and_others_are_independent(ending, columns, group, expected, load):
+    constants = {"w": [[1, 0.5, 0, -1]], "first": [1], "last": [4], "pairs": [-1, 2, 2], "one": 1}
+    model = load(on_the_mean(f"z = MatMul(m, w) {ending}", columns, **constants))
+    assert model.explain(WHITE, target=group, masks=16).score == pytest.approx(expected, abs=1e-6)
+    outputs = np.array([model.predict(WHITE).outputs], np.float32)
+    assert model.classifier.output.log_odds(outputs, [group]).item() == pytest.approx(logit(expected), abs=1e-4)
 
 
 def test_heads_of_different_kinds_are_refused(load):

@@ -113,7 +113,7 @@ def _load(path: Path, device: Device) -> Classifier:
             "the model is random: the same image scores differently from run to run, so a map would show that noise; "
             "export it in evaluation mode, without dropout or sampling"
         )
-    output, output_reason = resolve_output(model.graph, output_name, keys, expected, str(folder))
+    output, output_reason = resolve_output(model, output_name, keys, expected, str(folder))
     footprint = Footprint(model, spec)
     model, network, batch_reason = settle_batching(model, folder, singly, spec, probes, expected)
     labels, labels_reason = _resolve_labels(keys, embedded, output)

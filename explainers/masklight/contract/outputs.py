@@ -1,25 +1,32 @@
 """Which output holds the class scores, and what kind of scores they are."""
 
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
 from masklight.arrays import Array, Floats
-from masklight.contract.graph import RESHAPING, constants, describe, last_operation, producers
+from masklight.contract.graph import RESHAPING, constants, describe, dims_of, last_operation, producers
 from masklight.contract.keys import Keys, OutputKind
 from masklight.contract.scores import ROUNDING, OutputSpec, within_unit
 from masklight.errors import ModelError
 
+# Names for what several operators compute together.
+COMPLEMENT, NORMALISATION, SPELLED_SIGMOID = "1 - Sigmoid", "a division by the sum", "a ratio such as 1 / (1 + Exp)"
 ACTIVATIONS: dict[str, OutputKind] = {
     "Softmax": "probabilities",
     "Sigmoid": "probabilities",
+    COMPLEMENT: "probabilities",
     "LogSoftmax": "log-probabilities",
 }
-JOINING = RESHAPING | {"Concat", "Gather", "Slice", "Split", "Transpose", "Mean", "ReduceMean", "Max", "ReduceMax"}
+SELECTING = RESHAPING | {"Gather", "Slice", "Split", "Transpose"}
+JOINING = SELECTING | {"Concat", "Mean", "ReduceMean", "Max", "ReduceMax"}
 ARITHMETIC = frozenset(["Add", "Sum", "Mul", "Div", "ReduceSum"])
-BOUNDING = frozenset(["Clip", "HardSigmoid", "Div", "Reciprocal"])  # the last two end a sigmoid that is spelled out
+SUMS = frozenset(["ReduceSum", "ReduceL1"])
+TOTALLING = RESHAPING | SUMS | {"Add", "Sum", "Expand", "Clip", "Max"}  # with guards against 0
+BOUNDING = frozenset(["Clip", "HardSigmoid", "Reciprocal", NORMALISATION, SPELLED_SIGMOID])
 LINEAR = frozenset(["Gemm", "MatMul", "Add", "Conv"])
 
 
@@ -52,15 +59,54 @@ def choose_output(graph: onnx.GraphProto, keys: Keys, probes: dict[str, Array], 
     return names[0]
 
 
-def resolve_output(graph: onnx.GraphProto, name: str, keys: Keys, probes: Array, folder: str) -> tuple[OutputSpec, str]:
+class _Heads:
+    """Finds the last operators behind a tensor."""
+
+    def __init__(self, graph: onnx.GraphProto, folder: str) -> None:
+        self._made_by, self._fixed, self._folder = producers(graph), constants(graph), folder
+
+    def operators(self, name: str, passing: frozenset[str]) -> set[str]:
+        return set(self.tensors(name, passing).values())
+
+    def tensors(self, name: str, passing: frozenset[str]) -> dict[str, str]:
+        """The tensors behind this one, past the operators in `passing`, each with the operator that makes it."""
+        names, visited, heads = [name], set(self._fixed), {}
+        while names:
+            if (name := names.pop()) in visited:
+                continue
+            visited.add(name)
+            node = self._made_by.get(name)
+            operator = self._operator(node) if node else "the input"
+            if node is None or operator not in passing:
+                heads[name] = operator
+            else:
+                names += node.input if operator in ARITHMETIC | {"Concat", "Mean", "Max"} else node.input[:1]
+        return heads
+
+    def _operator(self, node: onnx.NodeProto) -> str:
+        if node.op_type == "Sub" and node.input[0] in self._fixed:
+            from_one = (numpy_helper.to_array(self._fixed[node.input[0]], self._folder) == 1).all()
+            if from_one and self.operators(node.input[1], SELECTING) == {"Sigmoid"}:
+                return COMPLEMENT
+        if node.op_type == "Div" and (below := self.tensors(node.input[1], TOTALLING)):
+            above = self.tensors(node.input[0], RESHAPING)
+            if above and above.keys() <= below.keys() and self.operators(node.input[1], TOTALLING - SUMS) <= SUMS:
+                return NORMALISATION
+            if (above and above.keys() <= below.keys()) or set((above | below).values()) == {"Exp"}:
+                return SPELLED_SIGMOID
+        return node.op_type.removeprefix("QLinear")
+
+
+def resolve_output(model: onnx.ModelProto, name: str, keys: Keys, probes: Array, folder: str) -> tuple[OutputSpec, str]:
     """What the output holds, given its rows for some probe images, and how that was decided."""
-    heads = _heads(graph, name, JOINING)
+    graph, finder = model.graph, _Heads(model.graph, folder)
+    heads = finder.operators(name, JOINING)
     rows = probes[~np.isnan(probes).any(axis=1)].astype(np.float64)
     if not len(rows):
         raise ModelError("the model gave NaN scores for every probe image")
     step = _quantisation_step(graph, name, folder)
     if not keys.output:
-        kind, reason = _infer_kind(heads, _heads(graph, name, JOINING | ARITHMETIC), rows)
+        kind, reason = _infer_kind(finder, name, rows)
     elif keys.output.endswith("logits") and {ACTIVATIONS.get(head) for head in heads} == {"probabilities"}:
         raise ModelError(
             f'output: {keys.output!r} would apply the graph\'s final {min(heads)} twice; say "probabilities"'
@@ -69,19 +115,27 @@ def resolve_output(graph: onnx.GraphProto, name: str, keys: Keys, probes: Array,
         kind, reason = keys.output, "the contract"
     spec = OutputSpec(name, kind, rows.shape[1], exclusive=False, step=step)
     probabilities = spec.probabilities(rows[np.isfinite(rows).all(axis=1)])
-    independent = kind == "multilabel-logits" or "Sigmoid" in heads
-    exclusive = spec.columns == 1 or (not independent and _is_distribution(probabilities, step))
-    return replace(spec, exclusive=exclusive), reason
+    independent = kind == "multilabel-logits" or ("Sigmoid" in heads and COMPLEMENT not in heads)
+    if spec.columns == 1 or (not independent and _is_distribution(probabilities, step)):
+        return replace(spec, exclusive=True), reason
+    if kind.endswith("logits") or heads == {"Sigmoid"}:
+        return spec, reason
+    return replace(spec, heads=_heads_of_columns(model, finder, name, probabilities, step)), reason
 
 
-def _infer_kind(heads: set[str], blended_heads: set[str], rows: Floats) -> tuple[OutputKind, str]:
-    """`heads` are the operators whose results the output joins, and `blended_heads` those that it averages too."""
+def _infer_kind(finder: _Heads, name: str, rows: Floats) -> tuple[OutputKind, str]:
+    heads, blended_heads = finder.operators(name, JOINING), finder.operators(name, JOINING | ARITHMETIC)
     kinds = {ACTIVATIONS.get(head) for head in heads}
     if len(kinds) > 1:
+        if _is_distribution(rows):
+            return "probabilities", "the scores of probe images add up to 1"
         raise ModelError(
             f"output: it joins the results of {' and '.join(sorted(heads))}, which are scores of different kinds; "
             "export one head as an output of its own, or set this key"
         )
+    if heads == {"LogSoftmax"} != finder.operators(name, SELECTING | {"Concat"}):
+        # Their exponentials add up to 1 only where the heads agree, and there a softmax changes nothing.
+        return "logits", "the graph pools several log-probabilities"
     if kind := next(iter(kinds), None):
         return kind, f"the graph ends in {' and '.join(sorted(heads))}"
     if _is_distribution(rows):
@@ -95,26 +149,45 @@ def _infer_kind(heads: set[str], blended_heads: set[str], rows: Floats) -> tuple
             )
         return "probabilities", "the graph blends several heads' probabilities"
     total = round(rows[0].sum())
-    bounded = heads <= BOUNDING or (total > 1 and np.abs(rows.sum(axis=1) - total).max() < 1e-3)
-    if within_unit(rows) and (bounded or (rows.shape[1] == 1 and LINEAR.isdisjoint(heads))):
+    fixed_total = total > 1 and np.abs(rows.sum(axis=1) - total).max() < 1e-3
+    bounded = heads <= BOUNDING or blended_heads <= BOUNDING or fixed_total
+    if within_unit(rows) and (bounded or (rows.shape[1] == 1 and LINEAR.isdisjoint(heads | blended_heads))):
         return "probabilities", "the scores of probe images stay in 0..1"
     return "logits", "the scores of probe images aren't probabilities or their logarithms"
 
 
-def _heads(graph: onnx.GraphProto, name: str, passing: frozenset[str]) -> set[str]:
-    """The types of the last operators behind a tensor, past those in `passing`."""
-    made_by, fixed = producers(graph), constants(graph)
-    names, visited, heads = [name], set(fixed), set()
-    while names:
-        if (name := names.pop()) in visited:
+def _heads_of_columns(model: onnx.ModelProto, finder: _Heads, name: str, rows: Floats, step: float) -> tuple[int, ...]:
+    """For each column, the first column that comes from the same softmax. Any other column is its own head."""
+    inferred = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
+    sides = {value.name: dims_of(value)[1:] for value in (*inferred.value_info, *inferred.output)}
+    parts = _concatenated(model.graph, name)
+    widths = [prod(side or 0 for side in sides.get(part) or [0]) for part in parts]
+    if widths.count(0) == 1:
+        widths[widths.index(0)] = rows.shape[1] - sum(widths)
+    heads = np.arange(rows.shape[1])
+    if sum(widths) != len(heads) or not len(rows):
+        return ()
+    for part, columns in zip(parts, np.split(heads, np.cumsum(widths)[:-1]), strict=True):
+        sources = finder.tensors(part, SELECTING | ARITHMETIC | {"Mean"})
+        if not sources or not set(sources.values()) <= {"Softmax", "LogSoftmax", NORMALISATION}:
             continue
-        visited.add(name)
-        node = made_by.get(name)
-        if node is None or node.op_type not in passing:
-            heads.add(node.op_type.removeprefix("QLinear") if node else "the input")
-        else:
-            names += node.input if node.op_type in ARITHMETIC | {"Concat", "Mean", "Max"} else node.input[:1]
-    return heads
+        totals = rows[:, columns].sum(axis=1)
+        if all(sum((side or 1) > 1 for side in sides.get(source, ())) <= 1 for source in sources):
+            if totals.max() <= 1 + _tolerance(len(columns), step):
+                heads[columns] = columns[0]
+        else:  # one softmax over [images, heads, classes]
+            blocks = np.array_split(columns, max(1, round(totals[0])))
+            if all(_is_distribution(rows[:, block], step) for block in blocks):
+                for block in blocks:
+                    heads[block] = block[0]
+    return tuple(heads.tolist())
+
+
+def _concatenated(graph: onnx.GraphProto, name: str) -> list[str]:
+    node = last_operation(graph, name)
+    if node is None or node.op_type != "Concat":
+        return [name]
+    return [part for each in node.input for part in _concatenated(graph, each)]
 
 
 def _quantisation_step(graph: onnx.GraphProto, name: str, folder: str) -> float:
@@ -131,7 +204,11 @@ def _is_table(values: object, images: int) -> bool:
     return sum(side > 1 for side in per_image) <= 1
 
 
+def _tolerance(columns: int, step: float) -> float:
+    """Of a sum of probabilities. Quantised to `step`, each may be off by half of that."""
+    return max(ROUNDING, min(0.9, step * columns / 2))
+
+
 def _is_distribution(rows: Floats, step: float = 0) -> bool:
-    """Quantised to `step`, each probability may be off by half of that."""
-    tolerance = max(ROUNDING, min(0.9, step * rows.shape[1] / 2))
+    tolerance = _tolerance(rows.shape[1], step)
     return rows.shape[1] > 1 and bool((rows >= 0).all() and (np.abs(rows.sum(axis=1) - 1) <= tolerance).all())

@@ -21,6 +21,7 @@ class OutputSpec:
     columns: int
     exclusive: bool  # the probabilities add up to 1
     step: float = 0  # between the values of a quantised output
+    heads: tuple[int, ...] = ()  # unless exclusive: a number for each column, which those of one softmax share
 
     @property
     def classes(self) -> int:
@@ -52,15 +53,24 @@ class OutputSpec:
         return np.hstack([1 - values, values]) if self.columns == 1 else values
 
     def group_probability(self, probabilities: Floats, classes: Sequence[int]) -> Floats:
-        """That at least one of the classes holds. Those of a multi-label model count as independent."""
-        members = probabilities[..., classes]
-        either: Floats = (
-            members.sum(axis=-1) if self.exclusive or len(classes) == 1 else 1 - (1 - members).prod(axis=-1)
-        )
+        """That at least one of the classes holds. Those of one softmax add up, and others count as independent."""
+        members = self._sums_by_head(probabilities, classes)
+        either: Floats = members[..., 0] if members.shape[-1] == 1 else 1 - (1 - members).prod(axis=-1)
         return either
+
+    def _sums_by_head(self, probabilities: Floats, classes: Sequence[int]) -> Floats:
+        members = probabilities[..., classes]
+        if not (self.exclusive or self.heads):
+            return members
+        heads = np.array([0 if self.exclusive else self.heads[index] for index in classes])
+        return np.stack([members[..., heads == head].sum(axis=-1) for head in np.unique(heads)], axis=-1)
 
     def log_odds(self, outputs: Array, groups: Sequence[Sequence[int]]) -> Floats:
         """[images, groups]. They come from logits where there are any, so they move where a probability is 1."""
+        if self.heads:
+            probabilities = self.probabilities(outputs)
+            by_head = (self._logits(outputs, self._sums_by_head(probabilities, classes)) for classes in groups)
+            return np.stack([_of_at_least_one(each, range(each.shape[1])) for each in by_head], axis=1)
         all_well = self.kind.endswith("logits") and outputs.shape[1] == self.columns > 1 and np.isfinite(outputs).all()
         logits = outputs.astype(np.float64) if all_well else self._logits(outputs, self.probabilities(outputs))
         odds = _against_the_rest if self.exclusive else _of_at_least_one
