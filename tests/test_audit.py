@@ -129,6 +129,13 @@ def test_a_model_that_disagrees_with_the_labels_gives_no_pass(labels):
     assert "little better than by chance" in summary()["inconclusive_because"]
 
 
+@pytest.mark.parametrize(("labels", "unknown"), [(list("abcd"), 60), ([*LABELS[:3], "d"], 15)])
+def test_a_model_that_lacks_the_labels_gives_no_pass(labels, unknown):
+    Path("simulated.toml").write_text(f"labels = {labels}")
+    command(f"{AUDIT} --regions regions --out out --fail-on-clutter", code=3)
+    assert f"{unknown} of 60 images have a label that is none of" in summary()["inconclusive_because"]
+
+
 def test_kappa_and_its_standard_error():
     rng = np.random.default_rng(0)
     before = rng.choice(4, (2000, 300), p=[0.5, 0.3, 0.1, 0.1])
@@ -265,6 +272,20 @@ def test_a_folder_holds_one_way_of_splitting_an_audit():
     command(f"{AUDIT} --out out --limit 4 --shard 0/2")
     for other in ("--shard 0/3", ""):
         assert "split in another way" in command(f"{AUDIT} --out out --limit 4 {other}", code=1)
+
+
+def test_shards_in_one_folder_split_one_list_of_images_which_may_grow():
+    names = sorted(map(str, Path("chips/tank").iterdir()))
+    for manifest, listed in {"a": names[:4], "shifted": names[1:5], "longer": names[:6]}.items():
+        Path(f"{manifest}.csv").write_text("\n".join(["path", *listed]))
+    audit = f"{AUDIT.replace('chips', '{}.csv')} --out out --shard {{}}/2".format
+    command(audit("a", 0))
+    before = {path: path.read_bytes() for path in Path("out").rglob("*.npy")}
+    assert "holds a shard of other images" in command(audit("shifted", 1), code=1)
+    assert {path: path.read_bytes() for path in Path("out").rglob("*.npy")} == before
+    assert "examined 1 image" in command(audit("longer", 0))
+    command(audit("longer", 1))
+    assert "6 images" in command("merge out --out out")
 
 
 def test_only_the_images_that_the_user_meant_are_examined():

@@ -11,6 +11,7 @@ from masklight_cli.audit.sources import MAP_FOLDERS, SHARDS, WHOLE, AuditError
 
 # Running shards lock their databases, so the settings that the folder's maps were made with stand in a file too.
 CLAIMS = ".settings-*.json"
+LISTINGS = ".images-*"  # empty files, named after the hashes of the lists of images that the shards were given
 
 
 def check_folder(database: Path, settings: Mapping[str, Any], merged: Collection[Path] = ()) -> None:
@@ -49,6 +50,19 @@ def claim_folder(database: Path, settings: Mapping[str, Any], merged: Collection
         except AuditError:
             claim.unlink(missing_ok=True)
             raise
+
+
+def claim_listing(out: Path, listing: str, *, resumed: bool) -> None:
+    """Refuse a shard whose fellows split another list of images, as its maps could take the names of theirs.
+
+    One that is `resumed` on its own images may bring a longer list.
+    """
+    claim = out / LISTINGS.replace("*", listing[:16])
+    if not claim.exists():
+        claim.touch()
+        if not resumed and set(out.glob(LISTINGS)) != {claim}:
+            claim.unlink(missing_ok=True)
+            raise AuditError(f"{out} holds a shard of other images; choose a new --out")
 
 
 def differences(stored: Mapping[str, Any], settings: Mapping[str, Any]) -> list[str]:

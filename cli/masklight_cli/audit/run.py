@@ -9,7 +9,7 @@ from typing import Any
 from tqdm import tqdm
 
 from masklight_cli.audit.examine import Examiner, is_unchanged
-from masklight_cli.audit.folder import check_folder, claim_folder, differences, refuse_other_settings
+from masklight_cli.audit.folder import check_folder, claim_folder, claim_listing, differences, refuse_other_settings
 from masklight_cli.audit.records import Outcome, Records
 from masklight_cli.audit.sources import SHARDS, WHOLE, AuditError, Item
 from masklight_client.parallel import ordered_map
@@ -26,6 +26,7 @@ def run(examiner: Examiner, items: list[Item], shard: tuple[int, int], database:
     if not database.exists():
         check_folder(database, settings)
     own = list(enumerate(items))[shard[0] :: shard[1]]
+    listing = hashlib.sha256("\n".join(item.name for item in items).encode()).hexdigest()
     with Records(database) as records:
         earlier = {record.name: record.fingerprint for record in records}
         strangers = {name for name in earlier.keys() - {item.name for _, item in own} if earlier[name]}
@@ -48,6 +49,8 @@ def run(examiner: Examiner, items: list[Item], shard: tuple[int, int], database:
                     f"finish it with Masklight {stored.get('version', '0.1.0')}, or choose a new --out"
                 )
             refuse_other_settings(database, stored, settings)
+        added = (item.name for _, item in own if item.name not in earlier)
+        resumed = records.has_results and not any(records.map_path(name).exists() for name in added)
         records.set_note("settings", settings)
         records.forget_failures()
         records.set_note("finished", None)
@@ -61,10 +64,11 @@ def run(examiner: Examiner, items: list[Item], shard: tuple[int, int], database:
         for outcome in filter(None, tqdm(outcomes, total=len(own), unit=" images", disable=None, leave=False)):
             if outcome.maps and not claimed:  # only now, so that a run with a wrong option leaves the folder free
                 claim_folder(database, settings)
+                if shard[1] > 1:
+                    claim_listing(database.parent, listing, resumed=resumed)
                 claimed = True
             records.add(outcome)
             examined += 1
-        listing = hashlib.sha256("\n".join(item.name for item in items).encode()).hexdigest()
         records.set_note("finished", {"shard": shard[0], "shards": shard[1], "images": listing})
     return examined
 

@@ -82,7 +82,7 @@ def summarise(records: Records) -> dict[str, Any]:
         if record.overall:
             faithfulness.append(record.overall)
 
-    no_pass = reason_for_no_pass(overall.count, cramped, answers)
+    no_pass = reason_for_no_pass(overall.count, cramped, unknown_labels.total(), answers)
     one_class = len(given_labels) == 1 and given_labels != {""}
 
     def verdict(of: Any) -> dict[str, Any]:

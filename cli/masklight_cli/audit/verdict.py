@@ -14,7 +14,8 @@ RULE = (
     "Cohen's kappa between the predictions with, and without, the vehicle and its shadow. "
     f"True if its 95% interval lies above {THRESHOLD}, for all images or for any one class; false if below; and null "
     f"otherwise, or with fewer than {FEWEST_IMAGES} images, one class only, or over {MOST_LEFT_OUT:.0%} of the images "
-    f"failed or without a vehicle. Never false if over {MOST_LEFT_OUT:.0%} have under {LEAST_CLUTTER:.0%} clutter, or "
+    f"failed or without a vehicle. Never false if over {MOST_LEFT_OUT:.0%} have under {LEAST_CLUTTER:.0%} clutter or "
+    "a label that the model lacks, or "
     f"unless the kappa between labels and predictions lies above {THRESHOLD} too."
 )
 
@@ -50,12 +51,20 @@ def judge(pairs: Pairs, left_out: int = 0, *, one_class: bool = False, no_pass: 
     return Verdict(None if doubt else low > THRESHOLD, kappa, (low, high), doubt)
 
 
-def reason_for_no_pass(images: int, cramped: int, answers: Pairs) -> str | None:
-    """`cramped` images have under `LEAST_CLUTTER`, and `answers` pairs each true class with its prediction."""
+def reason_for_no_pass(images: int, cramped: int, unknown: int, answers: Pairs) -> str | None:
+    """`cramped` images have under `LEAST_CLUTTER`, and `unknown` ones a label that the model lacks.
+
+    `answers` pairs each true class with its prediction.
+    """
     if cramped > MOST_LEFT_OUT * images:
         return (
             f"in {cramped:,} of {images:,} images the regions leave under {LEAST_CLUTTER:.0%} as clutter; "
             "check that the masks aren't inverted, and that the boxes fit the vehicles"
+        )
+    if unknown > MOST_LEFT_OUT * images:
+        return (
+            f"{unknown:,} of {images:,} images have a label that is none of the model's classes; "
+            "check that it is the right model, and set labels in its contract"
         )
     accuracy = sum(count for (truth, answer), count in answers.items() if truth == answer) / (
         sum(answers.values()) or 1
