@@ -7,6 +7,7 @@ from PIL import Image
 from scipy.special import expit, logit, softmax
 
 from masklight import InvalidInput, ModelError
+from masklight.contract.graph import stored_bytes
 from tests import graphs
 from tests.helpers import noise
 
@@ -40,6 +41,8 @@ def on_the_mean(body, columns, **weights):
         ({"image.nominalpixelrange": "NORMALIZED_1_1"}, "", [1, -0.6, -1]),
         ({"Image.NominalPixelRange": "NominalRange_16_235"}, "", [235, 59.8, 16]),
         ({"Image.BitmapPixelFormat": "Bgr8", "Image.NominalPixelRange": "Normalized_1_1"}, "std = 2", [0, 0.1, 0.5]),
+        ({"Image.NominalPixelRange": "NominalRange_0_255"}, "mean = 120\nstd = 60", [2.25, -1.15, -2]),
+        ({"Image.NominalPixelRange": "NominalRange_0_255"}, "mean = 0.5\nstd = 0.5", [1, -0.6, -1]),
     ],
 )
 def test_onnxs_image_metadata_fills_in_what_the_contract_leaves_out(metadata, contract, expected, load):
@@ -52,12 +55,22 @@ def test_ultralytics_names_and_fit(load):
     assert (model.labels, model.classifier.contract["fit"]) == (["sea", "o'er", "oil rig"], "resize-crop")
     assert load(echo(**metadata), "labels = ['a', 'b', 'c']").labels == ["a", "b", "c"]
     with pytest.raises(ModelError, match="labels: can't read the names in the model's metadata"):
-        load(echo(names="sea, ship"))
+        load(echo(**metadata | {"names": "sea, ship"}))
+    assert load(echo(names="cat,dog,bird")).labels == ["0", "1", "2"]
 
 
 @pytest.mark.parametrize(
     ("first", "constant", "expected"),
-    [("u = Mul(x, k)", 1 / 255, 0.2), ("u = Div(x, k)", 255.0, 0.2), ("c = Sub(x, k) u = Div(c, k)", 127.5, -0.6)],
+    [
+        ("u = Mul(x, k)", 1 / 255, 0.2),
+        ("u = Div(x, k)", 255.0, 0.2),
+        ("c = Sub(x, k) u = Div(c, k)", 127.5, -0.6),
+        ("c = Cast<to = 1>(k) i = Identity(c) u = Div(x, i)", 255, 0.2),
+        ("c = Clip(x, , k) u = Div(c, k)", 255.0, 0.2),
+        ("u = Div(x, k)", np.full((8, 8), 255.0), 0.2),
+        ("c = Div(x, k) u = Mul(c, k)", 255.0, 0.2),
+        ("c = Div(x, k) s = Constant<value = float {0.01}>() u = Div(c, s)", 255.0, 20),
+    ],
 )
 def test_a_graph_that_rescales_pixels_itself_gets_them_unscaled(first, constant, expected, load):
     body = f"{first} flat = Flatten(u) y = MatMul(flat, mean)"
@@ -65,12 +78,39 @@ def test_a_graph_that_rescales_pixels_itself_gets_them_unscaled(first, constant,
     assert load(graph).predict(WHITE / 5).outputs == pytest.approx([expected])
 
 
-def test_a_graph_that_subtracts_a_large_mean_must_state_its_scale(load):
-    body = "u = Sub(x, k) flat = Flatten(u) y = MatMul(flat, mean)"
-    graph = graphs.graph("(float[N,1,8,8] x) => (float[N,1] y)", body, k=117.0, mean=MEAN)
+@pytest.mark.parametrize(
+    ("first", "constant"),
+    [
+        ("u = Sub(x, k)", 117.0),
+        ("u = Sub(x, k)", np.linspace(0, 234, 64).reshape(8, 8)),
+        ("u = BatchNormalization(x, one, zero, k, one)", [117.0]),
+    ],
+)
+def test_a_graph_that_subtracts_a_large_mean_must_state_its_scale(first, constant, load):
+    body = f"{first} flat = Flatten(u) y = MatMul(flat, mean)"
+    graph = graphs.graph("(float[N,1,8,8] x) => (float[N,1] y)", body, k=constant, mean=MEAN, one=[1.0], zero=[0.0])
     with pytest.raises(ModelError, match="scale: the graph begins with 1 × input -117"):
         load(graph)
-    assert load(graph, "scale = 255").predict(WHITE).outputs == pytest.approx([138])
+    assert load(graph, "scale = 255").predict(WHITE).outputs == pytest.approx([138], rel=1e-4)
+
+
+def test_a_contract_with_a_large_mean_must_state_its_scale(load):
+    with pytest.raises(ModelError, match="scale: mean and std don't suit pixels"):
+        load(echo(), "mean = 120\nstd = 60")
+
+
+@pytest.mark.parametrize("declared", ["Normalized_0_1", "Normalized_1_1"])
+def test_a_uint8_input_gets_bytes_whatever_range_they_stand_for(declared, load):
+    body = "c = Cast<to = 1>(x) flat = Flatten(c) y = MatMul(flat, mean)"
+    graph = graphs.graph("(uint8[N,1,8,8] x) => (float[N,1] y)", body, mean=MEAN)
+    onnx.helper.set_model_props(graph, {"Image.NominalPixelRange": declared})
+    assert load(graph).predict(WHITE / 5).outputs == pytest.approx([51])
+
+
+def test_a_load_is_sized_by_the_files_that_the_graph_names(tmp_path):
+    path = graphs.save_rewritten(graphs.cnn(), "external-data", tmp_path)
+    path.with_suffix(".onnx.bak").write_bytes(bytes(100))
+    assert stored_bytes(path) == path.stat().st_size + (tmp_path / "weights.bin").stat().st_size
 
 
 @pytest.mark.parametrize("shape", ["1,64,1", "N,1,64", "N,64,1,1"])

@@ -1,15 +1,16 @@
 """Reading an ONNX file, and the few edits that make its graph easier to feed."""
 
-import glob
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import onnx
+from google.protobuf.message import DecodeError
 from onnx import external_data_helper, helper, numpy_helper
 
 from masklight.errors import ModelError
+from masklight.runtime.call import reserving
 
 Dims = tuple[int | None, ...]
 
@@ -76,8 +77,14 @@ def read_graph(path: Path) -> tuple[onnx.ModelProto, str, list[Path]]:
 
 
 def stored_bytes(path: Path) -> int:
-    """Of a model's file, and of those that exporters name after it for its weights."""
-    files = path.parent.glob(f"{glob.escape(path.name)}*")
+    """Of a model's file, and of the files of weights that it names."""
+    try:
+        with reserving(2 * path.stat().st_size):
+            tensors = onnx.load_model_from_string(path.read_bytes()).graph.initializer
+            names = {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
+    except (OSError, DecodeError):
+        return 0  # `read_graph` says what is wrong
+    files = {path, *(path.parent / name for name in names)}
     return sum(file.stat().st_size for file in files if file.is_file())
 
 
