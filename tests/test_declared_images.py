@@ -30,6 +30,36 @@ def test_no_data_is_black_and_reported(marker, load):
         model.predict(file, input="radar", window=Box(row_start=0, row_stop=4, column_start=4, column_stop=6))
 
 
+@pytest.mark.parametrize(
+    ("text", "stored", "expected"),
+    [
+        ("-1.#INF", -np.inf, 0),
+        ("1.#INF00", np.inf, 0),
+        ("1.#QNAN", np.nan, 0),
+        ("-1.#IND", np.nan, 0),
+        ("", 1, 1),
+        ("None", 1, 1),
+    ],
+)
+def test_no_data_as_windows_spells_it_or_left_blank(text, stored, expected, load):
+    file = geotiff(np.array([[0.5, stored]] * 2, np.float32), text)
+    np.testing.assert_array_equal(seen(load(graphs.any_size()), file)[0], [[0.5, expected]] * 2)
+
+
+def test_broken_gdal_metadata_is_refused_only_if_it_describes_a_band(load):
+    model, pixels = load(graphs.any_size()), np.full((4, 6), 51, np.uint8)
+    file = tiff(pixels, extratags=[(42112, "s", 0, '<GDALMetadata><Item name="by">R & D</Item></GDALMetadata>')])
+    np.testing.assert_allclose(seen(model, file), 0.2)
+    with pytest.raises(InvalidInput, match="not well-formed"):
+        model.predict(geotiff(pixels, None, [(0, "scale", 2), (0, "description", "R & D")]))
+
+
+def with_palette_and_alpha(pixels, valid):
+    image = Image.merge("PA", [Image.fromarray(pixels).convert("P"), Image.fromarray(255 * valid.astype(np.uint8))])
+    image.putpalette(np.arange(256).repeat(3).tolist())
+    return encoded(image, "TIFF")
+
+
 def with_mask_page(pixels, valid):
     file = io.BytesIO()
     with tifffile.TiffWriter(file) as writer:
@@ -47,6 +77,7 @@ def with_mask_page(pixels, valid):
         lambda pixels, valid: geotiff(np.where(valid, pixels, 255).astype(np.uint8), 255),
         lambda pixels, valid: geotiff(np.where(valid, 255 - pixels, 0).astype(np.uint8), 0, photometric="miniswhite"),
         with_mask_page,
+        with_palette_and_alpha,
     ],
 )
 def test_every_way_to_mask_pixels_makes_them_black(save, load):

@@ -76,8 +76,12 @@ def test_a_rotated_box_covers_its_own_area_and_not_its_bounding_boxs(score):
     assert 160 * score(diamond).area_share["dog"] == pytest.approx(36, abs=2)
 
 
-def test_a_label_images_values_can_be_named(score):
-    scored = score(MASK * 7, region_labels={0: "sea", 7: "ship"}, select="ship")
+@pytest.mark.parametrize("value", [7, 255])
+@pytest.mark.parametrize(
+    "save", [np.asarray, lambda mask: encoded(mask, transparency=0), lambda mask: encoded(np.dstack([mask] * 4))]
+)
+def test_a_label_images_values_can_be_named(save, value, score):
+    scored = score(save(MASK.astype(np.uint8) * value), region_labels={0: "sea", value: "ship"}, select="ship")
     assert scored.evidence_share == pytest.approx({"sea": 142 / 322, "ship": 180 / 322})
 
 
@@ -86,6 +90,7 @@ def test_a_label_images_values_can_be_named(score):
     [
         (MASK.T, "it is 16×10, but must be one plane of the image's size, 10×16"),
         (MASK * 7, "the value 7 has no name"),
+        (geotiff(MASK.astype(np.uint8) * 255, 255), "no-data or transparent, which leaves no object"),
         (encoded(MASK.astype(np.uint8), "JPEG"), "JPEG changes the values"),
         (Box(row_start=5, row_stop=2, column_start=0, column_stop=4), "is empty, or leaves the image"),
         ([2, 5, 8, 14], r"give a Box\("),

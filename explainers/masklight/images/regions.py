@@ -54,7 +54,7 @@ def read_regions(source: RegionSource, labels: Mapping[int, str] | None, chip: C
         return _from_shapes(
             [(name or TARGET, shape) for name, shape in read_voc(content, chip.scene_size)], chip, limits
         )
-    return _from_array(_label_values(content, limits), labels, chip, limits)
+    return _from_array(_label_values(content, limits, named=bool(labels)), labels, chip, limits)
 
 
 def segmented(chip: Chip) -> Regions:
@@ -65,8 +65,8 @@ def segmented(chip: Chip) -> Regions:
         return Regions({CLUTTER: ~(target | shadow), TARGET: target, SHADOW: shadow & ~target})
 
 
-def _label_values(content: bytes, limits: Limits) -> Array:
-    """What is transparent or no-data has the value 0."""
+def _label_values(content: bytes, limits: Limits, *, named: bool) -> Array:
+    """What is transparent or no-data has the value 0. The caller has `named` the values, or not."""
     samples = read_samples(content, limits, "region")
     if samples.format == "JPEG":
         raise InvalidInput("region: JPEG changes the values of a mask; save it as PNG")
@@ -78,12 +78,19 @@ def _label_values(content: bytes, limits: Limits) -> Array:
             raise InvalidInput(f"region: can't read this PNG file: {failure}") from failure
         opaque = samples.without_alpha()
         values, missing = opaque.decoded()
-        if not samples.alpha or missing is None:
+        if missing is None or missing.all():
             return values
-        painted = ~missing[..., 0]
-        first_colour = values[np.unravel_index(painted.argmax(), painted.shape)]
-        is_stencil = ((values == first_colour) | missing).all() and (first_colour.max() > 2 or not first_colour.any())
-        return painted if is_stencil else values  # a layer in one colour marks the target by where it is painted
+        if samples.alpha and not named:
+            painted = ~missing[..., 0]
+            colour = values[np.unravel_index(painted.argmax(), painted.shape)]
+            if ((values == colour) | missing).all() and (colour.max() > 2 or not colour.any()):
+                return painted  # a layer in one colour marks the target by where it is painted
+        if not values.any():
+            raise InvalidInput(
+                "region: all of it but the value 0 is no-data or transparent, which leaves no object; "
+                "save the mask without a no-data value or transparency"
+            )
+        return values
 
 
 def _from_array(values: Array, labels: Mapping[int, str] | None, chip: Chip, limits: Limits) -> Regions:

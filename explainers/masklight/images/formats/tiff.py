@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import re
 from dataclasses import replace
 from math import prod
 from typing import TYPE_CHECKING, Any
@@ -66,12 +67,14 @@ def _decoded(image: Any, page: "tifffile.TiffPage", limits: Limits) -> Array:
 
 
 def _as_declared(values: Array, valid: Array | None, page: "tifffile.TiffPage", kind: str) -> Samples:
-    text = page.tags.valueof("GDAL_NODATA")
-    no_data = None if text is None else float(text.replace(",", "."))
+    no_data = _no_data(page.tags.valueof("GDAL_NODATA") or "")
+    alpha = page.extrasamples[-1:] in ALPHAS
     if kind in ("RGB", "PALETTE") and no_data is not None:  # a colour is missing only if all its parts are
-        present = np.asarray(~is_no_data(values[..., :3], no_data).all(axis=2))
+        present = np.asarray(~is_no_data(values[..., : 3 if kind == "RGB" else 1], no_data).all(axis=2))
         valid, no_data = present if valid is None else present & (valid != 0), None
     if kind == "PALETTE" and page.colormap is not None:
+        if alpha:
+            valid = Samples(values, "TIFF", alpha=True, valid=valid).without_alpha().valid
         # Writers widen 8-bit colours by 256 or by 257, or not at all.
         colours = (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
         return Samples(colours[values[..., 0].astype(np.uint16)], "TIFF", channels_last=True, alpha=False, valid=valid)
@@ -89,7 +92,7 @@ def _as_declared(values: Array, valid: Array | None, page: "tifffile.TiffPage", 
         values,
         "TIFF",
         channels_last=True,
-        alpha=page.extrasamples[-1:] in ALPHAS or colours_named[1:][-1:] == ["alpha"],
+        alpha=alpha or colours_named[1:][-1:] == ["alpha"],
         white=2**page.bitspersample - 1 if values.dtype.kind == "u" else None,
         inverted=kind == "MINISWHITE",
         no_data=no_data,
@@ -99,6 +102,13 @@ def _as_declared(values: Array, valid: Array | None, page: "tifffile.TiffPage", 
     )
 
 
+def _no_data(text: str) -> float | None:
+    text = text.strip().lower().replace(",", ".")
+    if windows := re.fullmatch(r"([+-]?)1\.#(inf|qnan|snan|ind)0*", text):  # as its C library prints them
+        return float(f"{windows[1]}inf" if windows[2] == "inf" else "nan")
+    return None if text in ("", "none") else float(text)
+
+
 def _band_metadata(xml: str | None, count: int) -> list[dict[str, str]]:
     """For each band, GDAL's items by their role."""
     if count > MOST_PAGES:
@@ -106,7 +116,9 @@ def _band_metadata(xml: str | None, count: int) -> list[dict[str, str]]:
     if len(xml or "") > LONGEST_METADATA:
         raise InvalidInput(f"its GDAL_METADATA tag is over {LONGEST_METADATA:,} bytes long")
     bands: list[dict[str, str]] = [{} for _ in range(count)]
-    for item in ElementTree.fromstring(xml).iterfind("Item[@role][@sample]") if xml else ():
+    if not xml or not re.search(r"\brole\s*=", xml):  # nothing else in it matters, so it needn't be valid XML
+        return bands
+    for item in ElementTree.fromstring(xml).iterfind("Item[@role][@sample]"):
         if 0 <= (band := int(item.attrib["sample"])) < count:
             bands[band][item.attrib["role"]] = item.text or ""
     return bands
