@@ -161,6 +161,22 @@ def test_idle_streams_of_the_side_services_hold_up_no_call(path, start_server, t
 
 
 @pytest.mark.parametrize(
+    ("path", "message"),
+    [(f"/{reflection.SERVICE_NAME}/ServerReflectionInfo", b"\x3a\x00"), ("/grpc.health.v1.Health/Check", b"")],
+    ids=["list the services", "check health"],
+)
+def test_stalled_calls_of_a_side_service_make_way_and_are_no_uploads(path, message, start_server, monkeypatch):
+    monkeypatch.setattr(callers, "STALLED_SECONDS", 0.2)
+    server = start_server()
+    with silent_calls(server.address, path, 1) as (lone,), grpc.insecure_channel(server.address) as channel:
+        wait_until(server._callers.stalled)
+        assert (lone.is_active(), server._callers.large_uploads()) == (True, {})
+        with silent_calls(server.address, path, 20):
+            wait_until(lone.done)
+            assert next(channel.stream_stream(path)(iter([message]), timeout=20))
+
+
+@pytest.mark.parametrize(
     ("options", "least"),
     [
         ({"method": "lime", "masks": 5200}, 20),

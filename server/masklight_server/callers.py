@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ class _Wait:
     context: grpc.ServicerContext
     receiving: bool
     since: float
+    side_service: str | None
 
 
 class Callers:
@@ -23,8 +25,10 @@ class Callers:
         self._waits: dict[Hashable, _Wait] = {}  # oldest first
 
     @contextlib.contextmanager
-    def waiting(self, call: Hashable, context: grpc.ServicerContext, *, receiving: bool) -> Iterator[None]:
-        self._waits[call] = _Wait(context, receiving, time.monotonic())
+    def waiting(
+        self, call: Hashable, context: grpc.ServicerContext, *, receiving: bool, side_service: str | None = None
+    ) -> Iterator[None]:
+        self._waits[call] = _Wait(context, receiving, time.monotonic(), side_service)
         try:
             yield
         finally:
@@ -35,8 +39,17 @@ class Callers:
         return list(self._waiting_for(STALLED_SECONDS))
 
     def large_uploads(self) -> dict[Hashable, float]:
-        """When each began, the oldest first."""
-        return {call: wait.since for call, wait in self._waiting_for(LARGE_UPLOAD_SECONDS).items() if wait.receiving}
+        """When each began, the oldest first. A stalled call of a side service is an idle stream, not an upload."""
+        idle = {call for call, wait in self._waiting_for(STALLED_SECONDS).items() if wait.side_service}
+        waits = self._waiting_for(LARGE_UPLOAD_SECONDS)
+        return {call: wait.since for call, wait in waits.items() if wait.receiving and call not in idle}
+
+    def free_side_services(self, threads: int) -> None:
+        """Hang up on the stalled calls of each side service whose threads are all waiting."""
+        waiting = Counter(wait.side_service for wait in self._waits.copy().values())
+        for call, wait in self._waiting_for(STALLED_SECONDS).items():
+            if wait.side_service and waiting[wait.side_service] >= threads:
+                self.hang_up(call)
 
     def hang_up(self, call: Hashable) -> None:
         if wait := self._waits.pop(call, None):

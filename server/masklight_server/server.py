@@ -26,7 +26,7 @@ from masklight_server.memory import Memory
 from masklight_server.metrics import Metrics
 from masklight_server.probes import Guard, serve_http
 from masklight_server.settings import Settings
-from masklight_server.side_services import SideServices
+from masklight_server.side_services import THREADS, SideServices
 from masklight_server.store import Store
 from masklight_server.tls import Certificates, check_exposure
 from masklight_server.tokens import TokenCheck, Tokens
@@ -164,6 +164,7 @@ class Server:
         uploads = UploadWatch(self._callers, self._memory, self._largest_message)
         while not self._stopped.wait(MEMORY_WATCH_SECONDS):
             uploads.check()
+            self._callers.free_side_services(THREADS)
             if not self._admission.calls:
                 self._memory.note_idle()
 

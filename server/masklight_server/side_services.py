@@ -20,14 +20,15 @@ class SideServices(grpc.ServerInterceptor):
 
     def intercept_service(self, continuation: Callable[[Any], Any], handler_call_details: Any) -> Any:
         handler = continuation(handler_call_details)
-        pool = self._pools.get(handler_call_details.method.lstrip("/").partition("/")[0])
+        service = handler_call_details.method.lstrip("/").partition("/")[0]
+        pool = self._pools.get(service)
         if not (handler and pool):
             return handler
         behaviour = handler.unary_unary or handler.unary_stream or handler.stream_stream
 
         def answer(requests: Iterator[Any], context: grpc.ServicerContext, *callback: Any) -> Any:
             def receive() -> Any:
-                with self._callers.waiting(object(), context, receiving=True):
+                with self._callers.waiting(object(), context, receiving=True, side_service=service):
                     return next(requests, None)
 
             return behaviour(iter(receive, None) if handler.request_streaming else receive(), context, *callback)
