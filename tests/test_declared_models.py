@@ -153,6 +153,7 @@ def test_resize_crop_scales_the_short_side_and_then_crops(size, short_side, load
         ("p = LogSoftmax(z) q = LogSoftmax(n) y = Concat<axis = 1>(p, q)", [*softmax([2, 1]), *softmax([-2, -1])]),
         ("p = Sigmoid(z) q = Sigmoid(n) y = Concat<axis = 1>(p, q)", expit([2, 1, -2, -1])),
         ("p = Sigmoid(z) q = Sigmoid(w) s = Add(p, p) y = Mul(s, half)", expit([2, 1])),
+        ("p = Sigmoid(z) q = Sigmoid(n) y = Min(p, q)", expit([-2, -1])),
         ("e = Exp(n) d = Add(e, one) y = Reciprocal(d)", expit([2, 1])),
     ],
 )

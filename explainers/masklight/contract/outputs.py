@@ -22,7 +22,7 @@ ACTIVATIONS: dict[str, OutputKind] = {
     "LogSoftmax": "log-probabilities",
 }
 SELECTING = RESHAPING | {"Gather", "Slice", "Split", "Transpose"}
-JOINING = SELECTING | {"Concat", "Mean", "ReduceMean", "Max", "ReduceMax"}
+JOINING = SELECTING | {"Concat", "Mean", "ReduceMean", "Max", "ReduceMax", "Min", "ReduceMin"}
 ARITHMETIC = frozenset(["Add", "Sum", "Mul", "Div", "ReduceSum"])
 SUMS = frozenset(["ReduceSum", "ReduceL1"])
 TOTALLING = RESHAPING | SUMS | {"Add", "Sum", "Expand", "Clip", "Max"}  # with guards against 0
@@ -80,7 +80,7 @@ class _Heads:
             if node is None or operator not in passing:
                 heads[name] = operator
             else:
-                names += node.input if operator in ARITHMETIC | {"Concat", "Mean", "Max"} else node.input[:1]
+                names += node.input if operator in ARITHMETIC | {"Concat", "Mean", "Max", "Min"} else node.input[:1]
         return heads
 
     def _operator(self, node: onnx.NodeProto) -> str:
