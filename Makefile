@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint stubs peers gpu-check
+.PHONY: demo test lint torch stubs peers gpu-check
 
 demo: .venv/installed
 	$(BIN)/masklight demo
@@ -34,6 +34,16 @@ benchmarks/out/resnet18.onnx:
 .venv-peers/installed: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet --requirement benchmarks/peers/requirements.txt ./client
+	touch $@
+
+# The tests of PyTorch modules and of a real inference server are skipped without these two.
+torch: .venv/installed
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable ".[torch]" "torch==2.13.0"
+
+# An environment of its own, since MLServer holds protobuf and gRPC to older versions.
+.venv-mlserver/installed: tests/mlserver-requirements.txt
+	$(PYTHON) -m venv .venv-mlserver
+	.venv-mlserver/bin/pip install --quiet --no-deps --requirement tests/mlserver-requirements.txt
 	touch $@
 
 .venv/installed: pyproject.toml requirements.lock

@@ -16,11 +16,12 @@ import numpy as np
 
 import masklight
 from benchmarks.support import data
+from benchmarks.support.inputs import inputs_of
 from benchmarks.support.tables import interval, show
 from benchmarks.support.timing import bare_forwards, medians
-from masklight_cli.audit.outputs import write_outputs
-from masklight_cli.audit.records import Outcome, Records
-from masklight_cli.audit.sources import WHOLE
+from masklight.auditing.outputs import write_outputs
+from masklight.auditing.records import Outcome, Records
+from masklight.auditing.sources import WHOLE
 from tests.processes import MASKLIGHT
 
 MODELS = ("mstar_alexnet", "mstar_gapnet", "mstar_clutter")
@@ -70,10 +71,10 @@ def segmentation(model, images, regions, skip):
     overlaps = {("target",): [], ("shadow",): [], ("target", "shadow"): []}
     for chip in chips:
         cases = [
-            model.open_case(chip, (), how)[0] for how in ({"segment": True}, {"region": data.region_of(chip, regions)})
+            inputs_of(model, chip, **how) for how in ({"segment": True}, {"region": data.region_of(chip, regions)})
         ]
         for names, values in overlaps.items():
-            found, true = (case.chip.placement.crop(case.regions.union(names)) for case in cases)
+            found, true = (inputs.chip.placement.crop(inputs.regions.union(names)) for inputs in cases)
             values.append((found & true).sum() / max(1, (found | true).sum()))
     show(
         f"{len(chips):,} chips",
@@ -88,7 +89,7 @@ def segmentation(model, images, regions, skip):
 @data.regions_option
 def speed(model, images, regions):
     """The whole command on every chip. The bare rate is taken before and after it."""
-    tensor = masklight.load(model).open_case(data.stratified(images, 1)[0], (), {})[0].chip.tensor
+    tensor = inputs_of(masklight.load(model), data.stratified(images, 1)[0]).chip.tensor
     bare = {"bare": functools.partial(bare_forwards(model, tensor), 4000)}
     before = medians(bare, 3)["bare"]
     found, seconds, megabytes = audit(images, model, "--regions", regions)

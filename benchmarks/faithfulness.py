@@ -7,7 +7,7 @@ import masklight
 from benchmarks.papers import c_rise_tables
 from benchmarks.support import data
 from benchmarks.support.records import collect
-from benchmarks.support.shared_forwards import SharingCase
+from benchmarks.support.shared_forwards import SharedForwards
 from benchmarks.support.tables import interval, show
 
 FRAGMENT_METHODS = {"fast-mfpp": {"method": "fast-mfpp"}, "mfpp, 2,000 masks": {"method": "mfpp", "masks": 2000}}
@@ -15,8 +15,10 @@ FRAGMENT_METHODS = {"fast-mfpp": {"method": "fast-mfpp"}, "mfpp, 2,000 masks": {
 
 def measure(model, chip):
     seed = data.seed_of(chip)
-    case = SharingCase(model, chip)
-    return {name: case.overall(case.saliency(**options, seed=seed), seed) for name, options in FRAGMENT_METHODS.items()}
+    shared = SharedForwards(model, chip)
+    return {
+        name: shared.overall(shared.saliency(**options, seed=seed), seed) for name, options in FRAGMENT_METHODS.items()
+    }
 
 
 @click.command(help=__doc__)

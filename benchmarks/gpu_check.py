@@ -21,7 +21,6 @@ import masklight
 from benchmarks.support import data
 from benchmarks.support.resident import resident_forwards
 from benchmarks.support.timing import medians
-from masklight.describe import method_infos
 from masklight.methods import METHODS
 from masklight_cli.demo.samples import MODEL, sample_chips
 from tests import graphs
@@ -51,7 +50,7 @@ def deep_network(folder):
 
 
 def compare_methods(tested, reference, image):
-    for info in method_infos(tested.classifier):
+    for info in tested.info().methods:
         for fill in (None, "clutter") if info.name == "rise" else (None,):
             found, expected = (each.evaluate(image, method=info.name, fill=fill) for each in (tested, reference))
             alike = correlation(found.explanation.saliency, expected.explanation.saliency)
@@ -69,7 +68,7 @@ def compare_forms(device, reference, image, folder):
     for kind in graphs.REWRITES:
         model = masklight.load(graphs.save_rewritten(onnx.load(MODEL), kind, folder), device=device)
         alike = correlation(model.explain(image, method="rise", masks=500).saliency, expected)
-        batched = not model.classifier.network.one_at_a_time
+        batched = not model.black_box.network.one_at_a_time
         least = LEAST_WHEN_ROUNDED if kind in ("uint8", "float16") else LEAST_CORRELATION
         yield (
             f"{kind} graph",
@@ -98,7 +97,7 @@ def hammer(model, images, seconds):
     with ThreadPoolExecutor(CALLERS) as threads:
         differences = np.concatenate(list(threads.map(keep_calling, range(CALLERS))))
     differing = int((~(differences <= MOST_DIFFERENCE)).sum())
-    workers = model.classifier.network.device.workers.count
+    workers = model.black_box.network.device.workers.count
     yield f"{CALLERS} callers on {workers} workers", f"{differing} of {len(differences):,} maps differ", not differing
 
 

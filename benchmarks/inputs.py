@@ -12,6 +12,7 @@ from sarkit import sicd
 
 import masklight
 from benchmarks.support import data
+from benchmarks.support.inputs import inputs_of
 from benchmarks.support.tables import show
 from benchmarks.support.timing import medians
 from tests import graphs
@@ -49,7 +50,7 @@ def time_formats(graph, pixels, folder):
         files |= {name: (save(samples), "radar") for name, save in RADAR_FORMATS.items()}
         for model in models.values():
             tasks = {
-                name: functools.partial(model.open_case, content, (), {"input": kind})
+                name: functools.partial(inputs_of, model, content, input=kind)
                 for name, (content, kind) in files.items()
             }
             for name, seconds in medians(tasks, rounds=9, settle=0).items():
@@ -77,7 +78,7 @@ def time_kinds(networks, folder, rounds):
 @click.option("--rounds", default=5)
 def main(model, images, rounds):
     (chip,) = data.stratified(images, 1)
-    seen = masklight.load(model, device="cpu").open_case(chip, (), {})[0].chip.pixels[0]
+    seen = inputs_of(masklight.load(model, device="cpu"), chip).chip.pixels[0]
     usual, large = onnx.load(model), onnx.load(model)
     for dim in large.graph.input[0].type.tensor_type.shape.dim[2:]:
         dim.dim_value *= 10  # which only a network with a pooled head can take

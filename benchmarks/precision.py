@@ -43,7 +43,7 @@ def main(model, calibration, images, precision, count, masks):
         alike.append(correlation(expected.saliency[expected.seen.slices], found.saliency[expected.seen.slices]))
     seconds = medians(calls, rounds=3, warm=True)
     row = [full.name, f"{seconds[full] / seconds[reduced]:.1f}", f"{min(alike):.3f}"]
-    show(reduced.classifier.reasons["precision"], ["model", "× the speed", "lowest correlation of maps"], [row])
+    show(reduced.black_box.reasons["precision"], ["model", "× the speed", "lowest correlation of maps"], [row])
 
 
 if __name__ == "__main__":

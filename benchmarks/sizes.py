@@ -18,9 +18,8 @@ import masklight
 from benchmarks.support import data
 from benchmarks.support.tables import show
 from benchmarks.support.timing import bare_forwards, medians, served
-from masklight.describe import method_infos
 from masklight.methods import METHODS
-from masklight.metrics.protocol import MetricName
+from masklight.metrics.options import MetricName
 from tests import graphs
 from tests.processes import MASKLIGHT
 
@@ -55,7 +54,7 @@ def time_size(side, folder, client, names, rounds, commands):
     model, pixels = masklight.load(path, device="cpu"), np.asarray(picture)
     bare = bare_forwards(path, pixels[None] / np.float32(255), (1, 2) if side > 500 else (4, 16, 64))
     tasks, cold, forwards = {"bare": functools.partial(bare, MASKS[side])}, {}, {}
-    refused = {info.name for info in method_infos(model.classifier) if info.unavailable}
+    refused = {info.name for info in model.info().methods if info.unavailable}
     for name in (name for name in names if name not in refused):
         call, options = calls(side, folder)[name]
         tasks[name, "library"] = functools.partial(getattr(model, call), pixels, **options)

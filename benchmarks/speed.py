@@ -6,6 +6,7 @@ import click
 
 import masklight
 from benchmarks.support import data
+from benchmarks.support.inputs import inputs_of
 from benchmarks.support.tables import show
 from benchmarks.support.timing import bare_forwards, medians, peak_megabytes, served
 
@@ -25,7 +26,7 @@ def time_model(client, path, chip, region, rounds):
     calls |= {"evaluate": evaluate, "evaluate, baselines": functools.partial(evaluate, baselines=True)}
 
     forwards = {name: MASKS if name in SAMPLING else call().forwards for name, call in calls.items()}
-    bare = bare_forwards(path, model.open_case(chip, (), {})[0].chip.tensor)
+    bare = bare_forwards(path, inputs_of(model, chip).chip.tensor)
     seconds = medians(calls | {count: functools.partial(bare, count) for count in forwards.values()}, rounds)
     rows = [
         [

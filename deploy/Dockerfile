@@ -2,10 +2,10 @@
 FROM python:3.12-slim AS build
 COPY . /source
 RUN python -m venv /opt/masklight \
-    && /opt/masklight/bin/pip install --no-cache-dir --constraint /source/requirements.lock /source
+    && /opt/masklight/bin/pip install --no-cache-dir --constraint /source/requirements.lock "/source[remote]"
 
 FROM build AS build-cuda
-RUN /opt/masklight/bin/pip install --no-cache-dir --constraint /source/requirements.lock "/source[cuda]"
+RUN /opt/masklight/bin/pip install --no-cache-dir --constraint /source/requirements.lock "/source[cuda,remote]"
 
 FROM python:3.12-slim AS base
 ENV PATH=/opt/masklight/bin:$PATH ORT_DISABLE_TELEMETRY=1 HOME=/tmp MASKLIGHT_MODELS=/models MASKLIGHT_HOST=0.0.0.0

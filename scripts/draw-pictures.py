@@ -4,21 +4,19 @@ from pathlib import Path
 
 import masklight
 from masklight.methods import METHODS
-from masklight_cli import figures
 from masklight_cli.demo.samples import MODEL, sample_chips
 
 PICTURES = Path(__file__).parents[1] / "docs/pictures"
 
 
-def save(figure, name):
-    figures.save(figure, PICTURES / f"{name.replace('++', '-plus-plus')}.png", dpi=70)
+def save(result, name):
+    result.plot().savefig(PICTURES / f"{name.replace('++', '-plus-plus')}.png", dpi=70)
 
 
 model, chip = masklight.load(MODEL, device="cpu"), sample_chips()[0]
-picture = chip.pixels / 255
 for method in METHODS.keys() - {"fast-mfpp"}:
-    save(figures.explanation_figure(picture, model.explain(chip.pixels, method=method)), method)
+    save(model.explain(chip.pixels, method=method), method)
 compared = model.compare(chip.pixels, methods=["auto", "c-rise", "fast-mfpp"], region=chip.regions)
-save(figures.comparison_figure([(picture, compared)]), "compare")
+save(compared, "compare")
 scored = model.evaluate(chip.pixels, baselines=True)
-save(figures.curves_figure(picture, scored.explanation.saliency, scored), "curves")
+save(scored, "curves")

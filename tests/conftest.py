@@ -10,7 +10,7 @@ import trustme
 from hypothesis import settings
 
 import masklight
-from masklight.runtime.device import open_device
+from masklight.devices.device import open_device
 from masklight_cli.demo.samples import MODEL, sample_chips
 from masklight_client import Client
 from masklight_server.server import Server
@@ -84,7 +84,7 @@ def start_server(simulated):
 
         def start(folder=None, limits=None, **settings):
             models = folder or Store({"simulated": simulated})
-            device = simulated.classifier.network.device
+            device = simulated.black_box.network.device
             server = stack.enter_context(
                 Server(models, device, limits or masklight.Limits(), Settings(metrics_port=0, **settings))
             )

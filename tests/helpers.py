@@ -17,8 +17,9 @@ from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 from skimage.transform import resize
 
+from masklight.core.workers import Account
 from masklight.methods import METHODS
-from masklight.runtime.workers import Account
+from masklight.running.inputs import read_inputs
 from masklight_cli.main import main
 from masklight_client import Client
 from tests.processes import running, wait_until
@@ -39,9 +40,14 @@ def peak(saliency):
     return tuple(map(int, np.unravel_index(saliency.argmax(), saliency.shape)))
 
 
+def inputs_of(model, image, **options):
+    """The image and its regions as a call reads them."""
+    return read_inputs(model.black_box, model.limits, image, (), options)
+
+
 def seen(model, image, **options):
     """The tensor that the model gets."""
-    return model.open_case(image, (), options)[0].chip.tensor
+    return inputs_of(model, image, **options).chip.tensor
 
 
 def rise_masks(masks):
@@ -94,7 +100,7 @@ def program(name):
 @contextlib.contextmanager
 def workers_held(model, by=None):
     """No batch runs until the block ends, so calls stay in flight for as long as a test needs."""
-    workers, release = model.classifier.network.device.workers, threading.Event()
+    workers, release = model.black_box.network.device.workers, threading.Event()
     for _ in range(workers.count):
         workers.submit(release.wait, Account(), by or model.digest)
     try:

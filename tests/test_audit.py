@@ -12,13 +12,13 @@ import pytest
 from PIL import Image
 from sklearn.metrics import cohen_kappa_score
 
+from masklight.auditing.records import Records
+from masklight.auditing.sources import read_folder
+from masklight.auditing.verdict import cohens_kappa, judge
+from masklight.calls import describe
 from masklight.methods.auto import AutoOptions
-from masklight_cli.audit.records import Records
-from masklight_cli.audit.sources import read_folder
-from masklight_cli.audit.verdict import cohens_kappa, judge
 from masklight_cli.demo.samples import save_data_set, save_samples
 from masklight_cli.demo.simulator import LABELS
-from masklight_server import service
 from tests import graphs
 from tests.helpers import command
 from tests.processes import MASKLIGHT, running, wait_until
@@ -262,7 +262,7 @@ def test_another_contract_version_or_default_is_never_mixed_in_by_a_resume_or_a_
         command(f"{AUDIT} --out second --limit 4 --shard 1/2")
     assert "differ in their set of defaults" in command("merge first second --out merged", code=1)
     with monkeypatch.context() as patch:
-        patch.setattr(service, "__version__", "9.0")
+        patch.setattr(describe, "__version__", "9.0")
         assert "a server runs Masklight 9.0" in command(f"{AUDIT} --out out --limit 5", code=1)
     Path("simulated.toml").write_text(f"labels = {list(LABELS)}\nmean = 0.1")
     assert "another model and contract" in command(f"{AUDIT} --out out --limit 5", code=1)
@@ -291,7 +291,7 @@ def test_shards_in_one_folder_split_one_list_of_images_which_may_grow():
 def test_only_the_images_that_the_user_meant_are_examined():
     command(f"{AUDIT} --out chips/earlier --limit 4")
     assert [len(read_folder(Path("chips"), [])), len(list(Path("chips/earlier").rglob("*.npy")))] == [60, 4]
-    assert "--out lies in IMAGES and holds images" in command(f"{AUDIT} --out chips/tank", code=2)
+    assert "lies among the images and holds some" in command(f"{AUDIT} --out chips/tank", code=1)
     for form in ("NFC", "NFD"):
         shutil.copy("tank.png", Path("chips/tank", unicodedata.normalize(form, "été.png")))
     Path("m.csv").write_text("path\n" + "\n".join(map(str, Path("chips/tank").glob("*t*"))), encoding="utf-8")
@@ -301,8 +301,8 @@ def test_only_the_images_that_the_user_meant_are_examined():
 
 def test_files_of_the_users_are_not_overwritten():
     Path("results.csv").write_text("path\ntank.png\n")
-    assert "isn't from an audit" in command(f"{AUDIT} --out .", code=2)
-    assert "would write over IMAGES" in command(f"{AUDIT.replace('chips', 'results.csv')} --out .", code=2)
+    assert "isn't from an audit" in command(f"{AUDIT} --out .", code=1)
+    assert "would write over the images" in command(f"{AUDIT.replace('chips', 'results.csv')} --out .", code=1)
     assert Path("results.csv").read_text() == "path\ntank.png\n"
     command(f"{AUDIT} --out shards --shard 0/1 --limit 1")
     Path("mine/maps/tank").mkdir(parents=True)

@@ -10,7 +10,6 @@ from skimage.transform import resize
 
 import masklight
 from masklight import InvalidInput
-from masklight.describe import method_infos
 from tests import graphs
 from tests.helpers import CAMS, correlation, noise
 
@@ -94,6 +93,6 @@ def test_a_method_that_cannot_apply_says_why(load):
     with pytest.raises(InvalidInput, match=r"cam needs global average pooling.*use grad-cam"):
         load(graphs.cnn()).explain(IMAGE, method="cam")
     flat = load(graphs.affine(np.ones((2, 3, 24, 32)), [0, 1]))
-    reasons = {info.name: info.unavailable for info in method_infos(flat.classifier) if info.unavailable}
+    reasons = {info.name: info.unavailable for info in flat.info().methods if info.unavailable}
     assert list(reasons) == CAMS
     assert "no convolutional layer" in reasons["grad-cam"]

@@ -19,10 +19,14 @@ from tests.helpers import fetch, free_port, program, prometheus
 from tests.processes import MASKLIGHT, running, serving, wait_until
 
 CHART = Path(__file__).parents[1] / "deploy/helm/masklight"
+ENDPOINT = ",".join(
+    f"networkPolicy.endpoints[0].{each}" for each in ("to[0].podSelector.matchLabels.app=triton", "ports[0].port=8001")
+)
 VARIANTS = {
     "cpu": "insecure=true,autoscaling.enabled=true",
     "gpu": "device=cuda,audit.enabled=true,audit.merge=true,models.volume.emptyDir.medium=Memory",
     "tls": "tls.mutual=true,tokenSecretName=",
+    "remote": f"{ENDPOINT},models.endpointSecretName=vendor,audit.enabled=true,audit.merge=true",
     "default": "replicas=3",
 }
 
@@ -109,6 +113,34 @@ def test_a_gpu_pod_has_cores_beside_its_workers_and_rolls_out_without_a_spare_ca
     changes = ("", ",resources.limits.cpu=9")
     limits = [containers(f"device=cuda{change}", "Deployment")[0]["resources"]["limits"] for change in changes]
     assert [(each["cpu"], each["nvidia.com/gpu"]) for each in limits] == [("4", 1), (9, 1)]
+
+
+def test_pods_may_reach_only_the_listed_endpoints_and_then_the_name_servers():
+    def egress(values):
+        (policy,) = (each["spec"] for each in render(values) if each["kind"] == "NetworkPolicy")
+        assert "Egress" in policy["policyTypes"]
+        return policy.get("egress")
+
+    assert egress(VARIANTS["default"]) is None
+    endpoint, dns = egress(ENDPOINT)
+    assert endpoint == {"to": [{"podSelector": {"matchLabels": {"app": "triton"}}}], "ports": [{"port": 8001}]}
+    assert [peer["podSelector"]["matchLabels"] for peer in dns["to"]] == [{"k8s-app": "kube-dns"}]
+    assert {(port["port"], port["protocol"]) for port in dns["ports"]} == {(53, "UDP"), (53, "TCP")}
+    assert egress(f"{ENDPOINT},networkPolicy.dns=null") == [endpoint]
+
+
+def test_the_endpoints_secret_lies_beside_the_models_in_the_pods_that_load_them():
+    found = {}
+    for each in render(f"{VARIANTS['remote']},insecure=true"):
+        if template := each["spec"].get("template"):
+            paths = {mount["name"]: mount["mountPath"] for mount in template["spec"]["containers"][0]["volumeMounts"]}
+            found[each["metadata"]["name"]] = {
+                volume["secret"]["secretName"]: os.path.relpath(paths[volume["name"]], paths["models"])
+                for volume in template["spec"]["volumes"]
+                if "secret" in volume
+            }
+    mounted = {"vendor": os.path.normpath("../endpoints")}
+    assert found == {"masklight": mounted, "masklight-audit-shards": mounted, "masklight-audit-merge": {}}
 
 
 def test_the_pod_policy_is_in_force(create):

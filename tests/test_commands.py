@@ -102,7 +102,7 @@ def test_a_label_stays_text_in_a_figure(tmp_path):
     [
         ("--model gone.onnx", 1, "can't read gone.onnx"),
         ("--model simulated.onnx --target boat", 1, "no class is labelled 'boat'"),
-        ("--model simulated.onnx --max-pixels 99", 1, "over the limit of 99 pixels"),
+        ("--model simulated.onnx --max-pixels 99", 1, "99 pixels; ask for less, or raise the limit (--max-pixels)"),
         ("--model simulated.onnx --out tank.png", 2, "tank.png is an input, and would be overwritten"),
         ("--model simulated.onnx --out map.txt", 2, "must end in .npy or .png"),
         ("--model simulated.onnx --model other.onnx", 2, "--model is given 2 times, but takes one value"),

@@ -34,7 +34,7 @@ def test_files_as_people_save_them_read_as_clean_ones(way, path):
     path.with_suffix(".toml").write_bytes(SAVED_AS[way](CONTRACT).encode())
     path.with_name("labels.txt").write_bytes(SAVED_AS[way]("\n".join(LABELS) + "\n").encode())
     model = masklight.load(path)
-    keys = model.classifier.keys
+    keys = model.black_box.keys
     assert (model.labels, keys.output, keys.fit, keys.sar.detect) == (LABELS, "logits", "resize", "db")
     assert model.explain(noise(9, 9), target="char LÉGER", masks=2).target == 0
     assert model.explain(noise(9, 9), target="0", masks=2).target == 3  # a label wins over an index

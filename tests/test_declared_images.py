@@ -8,7 +8,6 @@ import tifffile
 from PIL import Image, ImageOps
 
 from masklight import Box, InvalidInput
-from masklight_cli.pictures import read_picture
 from tests import graphs
 from tests.files import encoded, geotiff, matlab_file, mstar_file, sicd_file, tiff
 from tests.helpers import noise, peak, seen
@@ -25,7 +24,7 @@ def test_no_data_is_black_and_reported(marker, load):
     model = load(graphs.any_size(), DECIBELS)
     np.testing.assert_array_equal(seen(model, file, input="radar")[0], [SWATH * 0.5] * 4)
     assert "33.3% of the chip is no-data" in model.predict(file, input="radar").warnings[0]
-    assert np.isfinite(read_picture(file, (4, 6), input="radar")).all()
+    assert not model.explain(file, input="radar", masks=4).backdrop.picture[:, ~SWATH].any()
     with pytest.raises(InvalidInput, match="all that the model would see of it is no-data"):
         model.predict(file, input="radar", window=Box(row_start=0, row_stop=4, column_start=4, column_stop=6))
 

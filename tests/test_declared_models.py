@@ -7,9 +7,9 @@ from PIL import Image
 from scipy.special import expit, logit, softmax
 
 from masklight import InvalidInput, ModelError
-from masklight.contract.graph import stored_bytes
+from masklight.backends.onnx.graph import stored_bytes
 from tests import graphs
-from tests.helpers import noise
+from tests.helpers import inputs_of, noise
 
 COLOUR = np.array([[[255, 51, 0]]], np.uint8)
 WHITE = np.ones((8, 8))
@@ -52,7 +52,7 @@ def test_onnxs_image_metadata_fills_in_what_the_contract_leaves_out(metadata, co
 def test_ultralytics_names_and_fit(load):
     metadata = {"task": "classify", "imgsz": "[1, 1]", "names": "{2: 'oil rig', 0: 'sea', 1: \"o'er\"}"}
     model = load(echo(**metadata))
-    assert (model.labels, model.classifier.contract["fit"]) == (["sea", "o'er", "oil rig"], "resize-crop")
+    assert (model.labels, model.black_box.contract["fit"]) == (["sea", "o'er", "oil rig"], "resize-crop")
     assert load(echo(**metadata), "labels = ['a', 'b', 'c']").labels == ["a", "b", "c"]
     with pytest.raises(ModelError, match="labels: can't read the names in the model's metadata"):
         load(echo(**metadata | {"names": "sea, ship"}))
@@ -124,7 +124,7 @@ def test_a_flat_input_with_axes_of_length_1(shape, load):
 
 
 def test_a_graph_of_free_size_needs_size_for_a_fit_or_if_it_takes_only_one(load):
-    with pytest.raises(ModelError, match="fit: the graph declares no size to resize images to; set size"):
+    with pytest.raises(ModelError, match="fit: the model declares no size to resize images to; set size"):
         load(graphs.any_size(), 'fit = "resize"')
     graph = graphs.graph("(float[N,1,H,W] x) => (float[N,2] y)", "f = Flatten(x) y = MatMul(f, w)", w=np.eye(784, 2))
     with pytest.raises(
@@ -141,7 +141,7 @@ def test_resize_crop_scales_the_short_side_and_then_crops(size, short_side, load
     top, left = round((height - 32) / 2), round((width - 32) / 2)
     expected = np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR))
     model = load(graphs.cnn(1, (32, 32)), f'fit = "resize-crop"\nshort_side = {short_side}')
-    chip = model.open_case(image, (), {})[0].chip
+    chip = inputs_of(model, image).chip
     np.testing.assert_allclose(chip.tensor[0], expected[top : top + 32, left : left + 32], atol=1e-4)
     assert chip.placement.seen.size == pytest.approx((32 * size[0] / height, 32 * size[1] / width), abs=1)
 
@@ -213,7 +213,7 @@ def test_classes_of_one_softmax_add_up_and_others_are_independent(ending, column
     model = load(on_the_mean(f"z = MatMul(m, w) {ending}", columns, **constants))
     assert model.explain(WHITE, target=group, masks=16).score == pytest.approx(expected, abs=1e-6)
     outputs = np.array([model.predict(WHITE).outputs], np.float32)
-    assert model.classifier.output.log_odds(outputs, [group]).item() == pytest.approx(logit(expected), abs=1e-4)
+    assert model.black_box.output.log_odds(outputs, [group]).item() == pytest.approx(logit(expected), abs=1e-4)
 
 
 def test_heads_of_different_kinds_are_refused(load):

@@ -14,17 +14,17 @@ import pytest
 
 import masklight
 from masklight import DeviceError, ModelError
-from masklight.contract.classifier import load_classifier
-from masklight.contract.reduction import in_float16
+from masklight.backends.onnx.backend import load_graph
+from masklight.backends.onnx.reduction import in_float16
+from masklight.core.workers import own_card
+from masklight.devices import device as devices
+from masklight.devices.device import Device, open_device
+from masklight.devices.nvidia import card_memories
 from masklight.methods import METHODS
-from masklight.runtime import device as devices
-from masklight.runtime.device import Device, open_device
-from masklight.runtime.nvidia import card_memories
-from masklight.runtime.renderer import Renderer
-from masklight.runtime.workers import own_card
+from masklight.perturbations.renderer import Renderer
 from masklight_cli.demo.samples import MODEL
 from tests import graphs
-from tests.helpers import correlation, noise, program
+from tests.helpers import correlation, inputs_of, noise, program
 
 HAS_GPU = open_device("auto").name == "cuda"
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="CUDA doesn't run here")
@@ -78,7 +78,7 @@ def with_cudas_batches(simulated):
     padding, gpu = Device("cpu", 2, batch_memory=2**33), Device("cuda", 2)
     for rule in ("batch_size", "padded_size", "shared_batch_size"):
         setattr(padding, rule, getattr(gpu, rule))
-    return masklight.Model(load_classifier(MODEL, padding), simulated.limits)
+    return masklight.Model(load_graph(MODEL, padding), simulated.limits)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -89,7 +89,7 @@ def test_cudas_padded_batches_give_the_same_maps(method, with_cudas_batches, sim
 
 @pytest.mark.parametrize("method", ["auto", "mfpp", "score-cam"])
 def test_each_card_runs_its_own_sessions_and_the_map_is_the_same(method, simulated, tank, monkeypatch):
-    model = masklight.Model(load_classifier(MODEL, Device("cpu", workers=6, cards=3)), simulated.limits)
+    model = masklight.Model(load_graph(MODEL, Device("cpu", workers=6, cards=3)), simulated.limits)
     users, run = defaultdict(set), ort.InferenceSession.run_with_iobinding
 
     def watched(session, *arguments):
@@ -132,7 +132,7 @@ def test_float16_keeps_its_tensor_cores_and_its_batches(load, tmp_path):
     for dtype, batches in ((np.float16, "any size"), (np.float32, "one image at a time")):
         graph = graphs.graph("(float[N,1,8,8] x) => (float[N,2] y)", body, w=np.eye(64, 2) * 3)
         graph.graph.initializer.append(onnx.numpy_helper.from_array(np.array(1e-3, dtype), "tiny"))
-        assert load(graph).classifier.reasons["batch"].startswith(batches)
+        assert load(graph).black_box.reasons["batch"].startswith(batches)
 
 
 def batch_sizes(model, monkeypatch, most=np.inf):
@@ -141,7 +141,7 @@ def batch_sizes(model, monkeypatch, most=np.inf):
 
     def limited(session, binding, *options):
         run(session, binding, *options)
-        if session in model.classifier.network.sessions.all:
+        if session in model.black_box.network.sessions.all:
             sizes.append(binding.get_outputs()[0].shape()[0])
             if sizes[-1] > most:
                 raise RuntimeError("Failed to allocate memory for requested buffer of size 1342177280")
@@ -152,8 +152,8 @@ def batch_sizes(model, monkeypatch, most=np.inf):
 
 
 def test_the_batch_size_follows_the_activations_and_the_contract(load, simulated, monkeypatch):
-    activations = simulated.classifier.footprint.activation_bytes((64, 64))
-    tight = masklight.Model(load_classifier(MODEL, Device("cpu", 2, batch_memory=6 * activations)), simulated.limits)
+    activations = simulated.black_box.footprint.activation_bytes((64, 64))
+    tight = masklight.Model(load_graph(MODEL, Device("cpu", 2, batch_memory=6 * activations)), simulated.limits)
     assert 1 < max(batch_sizes(tight, monkeypatch)[1]) < 6
     assert max(batch_sizes(load(onnx.load(MODEL), "batch_size = 50"), monkeypatch)[1]) <= 50
     assert max(batch_sizes(load(onnx.load(MODEL), "batch_size = 3"), monkeypatch)[1]) == 3
@@ -201,7 +201,7 @@ def test_every_form_of_a_network_runs_on_cuda(kind, tmp_path):
 @needs_gpu
 def test_masked_images_stay_on_the_gpu(tank):
     model = masklight.load(MODEL, device="cuda")
-    case, _ = model.open_case(tank.pixels, (), {})
-    masks, classifier = METHODS["rise"].options().draw_masks(case), model.classifier
-    renderer = Renderer(classifier.network.device, classifier.input, masks, case.chip.tensor, case.chip.tensor)
+    inputs = inputs_of(model, tank.pixels)
+    masks, classifier = METHODS["rise"].options().draw_masks(inputs), model.black_box
+    renderer = Renderer(classifier.network.device, classifier.input, masks, inputs.chip.tensor, inputs.chip.tensor)
     assert renderer.render(np.arange(4)).device_name().lower() == "cuda"

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import masklight
-from masklight.contract.keys import Keys
+from masklight.contract.keys import Contract
 from masklight.methods import METHODS
-from masklight.metrics.protocol import Protocol
+from masklight.metrics.options import MetricOptions
 from masklight_cli.demo.samples import save_data_set, save_samples
 from masklight_cli.main import main
 from masklight_client.wire import SERVICE
@@ -20,7 +20,7 @@ PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md",
 
 
 def examples(text):
-    """Blocks marked `console` need a cluster, a compiler or a terminal of their own, and PyTorch isn't installed."""
+    """Blocks marked `console` need a cluster, a compiler or a terminal of their own, and PyTorch is optional."""
     blocks = re.findall(r"^```(python|sh|toml|csv)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
     return [(language, code) for language, code in blocks if "import torch" not in code]
 
@@ -58,7 +58,7 @@ def test_every_option_is_in_the_manual():
     flags = {
         max(option.opts, key=len) for each in main.commands.values() for option in each.params if "-" in option.opts[0]
     }
-    schemas = [Keys, Protocol, *(method.options for method in METHODS.values())]
+    schemas = [Contract, MetricOptions, *(method.options for method in METHODS.values())]
     names = {*flags, *METHODS, *SERVICE.methods_by_name, *(name for schema in schemas for name in schema.model_fields)}
     manual = "\n".join(PAGES.values())
     assert [name for name in sorted(names) if not re.search(rf"[` \[]{re.escape(name)}[` =]", manual)] == []

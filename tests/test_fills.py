@@ -3,13 +3,14 @@ import pytest
 from scipy import ndimage
 
 from masklight import InvalidInput
-from masklight.fills import FillSettings
+from masklight.perturbations.fills import Fills, FillSettings
 from tests import graphs
-from tests.helpers import noise
+from tests.helpers import inputs_of, noise
 
 
 def fill_of(model, image, name, region=None, **settings):
-    return model.open_case(image, (), {"region": region})[0].fill(name, FillSettings(**settings))
+    inputs = inputs_of(model, image, region=region)
+    return Fills(inputs.chip, model.black_box.input, inputs.regions).one(name, FillSettings(**settings))
 
 
 def test_zero_is_the_models_zero_and_black_the_pixels(load):

@@ -7,7 +7,7 @@ import pytest
 
 import masklight
 from masklight import DeviceError, Limits
-from masklight.runtime.device import Device
+from masklight.devices.device import Device
 from masklight_client import Client, FailedPrecondition, NotFound
 from masklight_server.folder import ModelFolder
 from masklight_server.server import Server

@@ -51,7 +51,7 @@ def test_a_file_that_claims_too_many_pixels_is_refused_before_it_is_decoded(make
     tracemalloc.start()
     try:
         with pytest.raises(
-            LimitExceeded, match=r"image: 900,000,000 is over the limit of 33,554,432 pixels.*--max-pixels"
+            LimitExceeded, match=r"image: 900,000,000 is over the limit of 33,554,432 pixels.*Limits.pixels="
         ):
             simulated.predict(content)
         assert tracemalloc.get_traced_memory()[1] < 50e6
@@ -73,7 +73,7 @@ def test_each_limit_can_be_set(limit, within, beyond, load):
     model = load(graphs.any_size(), limits=Limits(**limit))
     usual = {"image": noise(10, 10), "method": "rise", "masks": 4}
     assert model.explain(**usual | within)
-    with pytest.raises(LimitExceeded, match=f"--max-{next(iter(limit))}"):
+    with pytest.raises(LimitExceeded, match=f"Limits.{next(iter(limit))}="):
         model.explain(**usual | beyond)
 
 

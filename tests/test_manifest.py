@@ -4,8 +4,8 @@ import unicodedata
 
 import pytest
 
-from masklight_cli.audit.manifest import read_manifest
-from masklight_cli.audit.sources import AuditError
+from masklight.auditing.manifest import read_manifest
+from masklight.auditing.sources import AuditError
 
 CLEAN = 'path,label,box\nchips/été.png,char léger,"1:5,2:6"\nchips/b.png,"T72, A1",\n'
 SAVED_AS = {

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from masklight.masks.fragments import FragmentMasks, enlarged
-from masklight.masks.separable import SPARSE_CELLS, random_bits, random_grids, sliding_windows
-from masklight.masks.thresholds import ThresholdMasks
-from masklight.runtime.renderer import Renderer
+from masklight.perturbations.fragments import FragmentMasks, enlarged
+from masklight.perturbations.renderer import Renderer
+from masklight.perturbations.separable import SPARSE_CELLS, random_bits, random_grids, sliding_windows
+from masklight.perturbations.thresholds import ThresholdMasks
 from tests import graphs
 from tests.helpers import rise_masks
 
@@ -15,7 +15,7 @@ SIZE = (21, 30)
 
 @pytest.fixture
 def render(load):
-    classifier = load(graphs.any_size(2)).classifier
+    classifier = load(graphs.any_size(2)).black_box
 
     def rendered(masks, image=1, fill=0):
         image, fill = (np.full((2, *SIZE), values, np.float32) for values in (image, fill))

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import masklight
-from masklight.describe import method_infos
 from masklight_client import Client, InvalidArgument, Overloaded
 from masklight_client.calls import Call
 from masklight_client.v1 import masklight_pb2 as pb
@@ -104,14 +103,14 @@ def test_metrics_stay_within_their_reservations(contract, load):
 
 def test_a_networks_activations_are_counted_at_the_images_size(load):
     """Two tensors are alive at most: the convolution's, padded to 16 channels, and the 4 of its ReLU."""
-    footprint = load(graphs.any_size()).classifier.footprint
+    footprint = load(graphs.any_size()).black_box.footprint
     assert [footprint.activation_bytes((side, side)) for side in (10, 1000)] == [2 * 4 * 20 * n**2 for n in (10, 1000)]
 
 
 def test_listing_the_methods_copies_no_weights(load):
     model = load(graphs.affine(np.zeros((1000, 1, 100, 100)), np.arange(1000)))
-    assert model.classifier.footprint._skeleton.ByteSize() < 1000
-    assert method_infos(model.classifier)[-1].unavailable
+    assert model.black_box.footprint._skeleton.ByteSize() < 1000
+    assert model.info().methods[-1].unavailable
 
 
 def test_reservations_add_up_but_batches_only_as_far_as_there_are_workers():

@@ -9,12 +9,12 @@ from skimage.transform import resize
 from sklearn.cluster import KMeans
 
 from masklight import InvalidInput
-from masklight.explain import make_recipe
-from masklight.masks.separable import random_grids
+from masklight.calls.explain import make_recipe
 from masklight.methods import METHODS
 from masklight.methods.mfpp import draw_pyramid
+from masklight.perturbations.separable import random_grids
 from tests import graphs
-from tests.helpers import BLACK_BOX, correlation, noise, peak, rise_masks
+from tests.helpers import BLACK_BOX, correlation, inputs_of, noise, peak, rise_masks
 
 SIZE = (21, 30)
 RNG = np.random.default_rng(0)
@@ -83,8 +83,9 @@ def test_c_rise_equals_the_papers_algorithm(model):
 
 def test_mfpp_equals_the_papers_formula(model):
     options = {"masks": 90, "levels": [6, 20, 40]}
-    case, _ = model.open_case(IMAGE, (), {})
-    pyramid = draw_pyramid(case, make_recipe(case, "mfpp", options).options)
+    inputs = inputs_of(model, IMAGE)
+    resolved = make_recipe(inputs, "mfpp", options).options
+    pyramid = draw_pyramid([resolved.segment(inputs, level) for level in resolved.levels], resolved)
     paper, centred = np.zeros((2, *SIZE))
     for level, fragments in zip(pyramid, options["levels"], strict=True):
         labels = slic(IMAGE.astype("f4"), fragments, compactness=0.15, sigma=1.25, start_label=0, channel_axis=None)
@@ -146,8 +147,8 @@ def test_c_rise_takes_fewer_distinct_scores_than_clusters(load):
 
 def test_fragments_follow_the_vehicle_better_than_a_grid(simulated, tank):
     def purity(**options):
-        case, _ = simulated.open_case(tank.pixels, (), {})
-        labels = make_recipe(case, "mfpp", options).options.segment(case, 100).labels
+        inputs = inputs_of(simulated, tank.pixels)
+        labels = make_recipe(inputs, "mfpp", options).options.segment(inputs, 100).labels
         vehicle = tank.regions == 1
         covered = (np.bincount(labels.ravel(), vehicle.ravel()) / np.bincount(labels.ravel()) > 0.5)[labels]
         return (covered & vehicle).sum() / (covered | vehicle).sum()

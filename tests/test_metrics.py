@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from masklight import Box, Drop, InvalidInput
-from masklight.metrics.protocol import Protocol
+from masklight.metrics.options import MetricOptions
 from tests import graphs
-from tests.helpers import noise
+from tests.helpers import inputs_of, noise
 
 WEIGHTS = np.array([[0.4, 0.3], [0.2, 0.1]])
 WHITE = np.ones((2, 2))
@@ -83,7 +83,7 @@ def test_ties_fall_in_a_seeded_random_order_and_a_flat_map_never_hits(load):
 
 def test_ranks_order_values_of_any_sign_and_size():
     values = np.array([[0.5, -1e-30, 3e38, -2, 1e-40, 0, -3e38]], np.float32)
-    assert Protocol().ranks(values).tolist() == [[1, 4, 0, 5, 2, 3, 6]]
+    assert MetricOptions().ranks(values).tolist() == [[1, 4, 0, 5, 2, 3, 6]]
 
 
 def test_baselines_ignore_the_model(load):
@@ -158,7 +158,7 @@ def test_ablating_the_shadow_spares_the_hull_beside_it(load):
 
 
 def test_segmentation_finds_the_vehicle_and_its_shadow(simulated, tank):
-    found = simulated.open_case(tank.pixels, (), {"segment": True})[0].regions.masks
+    found = inputs_of(simulated, tank.pixels, segment=True).regions.masks
     assert found["target"][tank.regions == 1].mean() > 0.9
     assert found["shadow"][tank.regions == 2].mean() > 0.5
     assert found["clutter"][tank.regions == 0].mean() > 0.9

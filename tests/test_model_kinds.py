@@ -89,12 +89,12 @@ def test_a_softmax_spelled_out_in_other_operators_is_recognised(load):
 
 def test_a_batch_1_graph_is_opened_up_only_where_rows_stay_apart(load, tmp_path):
     opened = masklight.load(graphs.save_rewritten(graphs.cnn(), "batch-1", tmp_path))
-    assert opened.classifier.reasons["batch"].startswith("any size")
+    assert opened.black_box.reasons["batch"].startswith("any size")
 
     body = "mean = ReduceMean(x) centred = Sub(x, mean) flat = Flatten(centred) y = MatMul(flat, w)"
     weights = np.random.default_rng(0).normal(size=(64, 2))
     mixing = load(graphs.graph("(float[1,1,8,8] x) => (float[1,2] y)", body, w=weights))
-    assert mixing.classifier.reasons["batch"].startswith("one image at a time")
+    assert mixing.black_box.reasons["batch"].startswith("one image at a time")
     image = noise(8, 8) / 255
     curve = mixing.evaluate(image, image, target=0, insertion_fill="zero").insertion_curve
     assert (curve[0], curve[-1]) == pytest.approx((0.5, softmax((image - image.mean()).ravel() @ weights)[0]), abs=1e-5)
@@ -119,7 +119,7 @@ def test_quantised_graphs(static, load, tmp_path):
     found = model.explain(IMAGE, **RISE)
     assert correlation(found.saliency, load(graphs.cnn()).explain(IMAGE, **RISE).saliency) > 0.95
     assert found.provenance.precision == "int8"
-    assert model.classifier.network.one_at_a_time is not static
+    assert model.black_box.network.one_at_a_time is not static
     with pytest.raises(InvalidInput, match="it is quantised"):
         model.explain(IMAGE, method="grad-cam")
 
@@ -153,7 +153,7 @@ def test_predict_on_a_preprocessed_tensor_equals_bare_onnxruntime(load):
 def test_a_second_input_takes_a_constant_from_the_contract(load):
     body = "flat = Flatten(x) z = MatMul(flat, w) y = Mul(z, gain)"
     graph = graphs.graph("(float[N,1,8,8] x, float[1] gain) => (float[N,2] y)", body, w=np.tile([1 / 64, 0], (64, 1)))
-    with pytest.raises(ModelError, match=r"'x' float\[\?, 1, 8, 8\], 'gain' float\[1\].*extra_inputs"):
+    with pytest.raises(ModelError, match=r"'x' float32\[\?, 1, 8, 8\], 'gain' float32\[1\].*extra_inputs"):
         load(graph)
     assert load(graph, "extra_inputs = {gain = 3}").predict(np.ones((8, 8))).score == pytest.approx(expit(3))
 
@@ -161,7 +161,7 @@ def test_a_second_input_takes_a_constant_from_the_contract(load):
 @pytest.mark.parametrize(
     ("signature", "body", "message"),
     [
-        ("(float[N,1,8,8] x) => (float[N,1,8,8] y)", "y = Relu(x)", r"its outputs are 'y' float\[\?, 1, 8, 8\]"),
+        ("(float[N,1,8,8] x) => (float[N,1,8,8] y)", "y = Relu(x)", r"its outputs are 'y' float32\[\?, 1, 8, 8\]"),
         ("(int64[N,128] x) => (float[N,128] y)", "y = Cast<to = 1>(x)", r"its input is 'x' int64\[\?, 128\]"),
         ("(float[N,13] x) => (float[N,13] y)", "y = Relu(x)", "not an image classifier, as far as its input"),
         ("(float[N,1,8,8] x) => (float[N,64] y)", "y = Unheard(x)", "onnxruntime can't run model0.onnx.*Unheard"),

@@ -11,7 +11,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from masklight import Limits
-from masklight.runtime.workers import Account, Workers
+from masklight.core.workers import Account, Workers
 from masklight_cli.demo.samples import save_samples
 from masklight_client import AsyncClient, Client, InvalidArgument, Overloaded, ResourceExhausted, Unavailable
 from tests.helpers import fetch, free_port, in_flight, metric, noise
@@ -61,7 +61,7 @@ def test_overload_is_refused_with_a_delay_while_health_answers(settings, calls, 
 def test_a_small_call_gets_in_where_a_long_one_would_not(start_server, simulated, tank):
     simulated.warm_up()
     server = start_server(
-        max_queued_seconds=4 * 20_000 * simulated.seconds_a_forward / simulated.classifier.network.device.workers.count
+        max_queued_seconds=4 * 20_000 * simulated.seconds_a_forward / simulated.black_box.network.device.workers.count
     )
     with Client(server.address, retries=0) as client, ThreadPoolExecutor(1) as thread:
         with in_flight(server, simulated, 4, tank.pixels, **LONG):

@@ -8,21 +8,20 @@ import pytest
 from scipy.special import softmax
 
 import masklight
-from masklight.explain import make_recipe
+from masklight.backends.onnx.backend import load_graph
+from masklight.calls.explain import make_recipe
+from masklight.devices.device import Device
 from masklight.methods import METHODS
 from masklight.model import Model
-from masklight.runtime.device import Device
-from masklight_cli import figures
-from masklight_cli.pictures import read_picture
 from tests import graphs
-from tests.helpers import BLACK_BOX, noise
+from tests.helpers import BLACK_BOX, inputs_of, noise
 
 RISE = {"method": "rise", "masks": 60, "target": 0}
 
 
 def segments(model, image, fragments):
-    case, _ = model.open_case(image, (), {})
-    return make_recipe(case, "mfpp", {}).options.segment(case, fragments).labels
+    inputs = inputs_of(model, image)
+    return make_recipe(inputs, "mfpp", {}).options.segment(inputs, fragments).labels
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -58,8 +57,8 @@ def test_a_seed_gives_one_map_at_any_batch_size_or_load(method, simulated, tank)
         def batch_size(self, values_per_image):
             return 7
 
-    path = simulated.classifier.folder / "simulated.onnx"
-    odd = Model(masklight.contract.classifier.load_classifier(path, OddDevice("cpu", 3)), simulated.limits)
+    path = simulated.black_box.folder / "simulated.onnx"
+    odd = Model(load_graph(path, OddDevice("cpu", 3)), simulated.limits)
     with ThreadPoolExecutor(4) as threads:
         calls = [threads.submit(m.explain, tank.pixels, method=method, masks=100) for m in (simulated, odd) * 2]
     alone = simulated.explain(tank.pixels, method=method, masks=100).saliency
@@ -111,8 +110,8 @@ def test_red_stays_red_in_the_figure_of_a_bgr_model(load):
     red = np.zeros((24, 32, 3), np.uint8)
     red[..., 0] = 255
     explanation = load(graphs.cnn(), 'channels = "bgr"').explain(red, **RISE)
-    figure = figures.explanation_figure(read_picture(red, (24, 32)), explanation)
-    assert figure.axes[0].images[0].get_array()[0, 0].tolist() == [1, 0, 0]
+    figure = explanation.plot()
+    assert figure.axes[0].images[0].get_array()[0, 0].tolist() == [255, 0, 0]
 
 
 @pytest.mark.parametrize("method", [name for name in METHODS if name != "cam"])

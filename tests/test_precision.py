@@ -42,7 +42,7 @@ def test_every_form_of_a_network_gives_nearly_the_full_map(kind, precision, samp
 
 @pytest.mark.parametrize("opset", [9, 11])
 def test_an_old_graph_can_be_made_int8(opset, samples, load):
-    assert load(graphs.cnn(opset=opset), asking("INT8", r"samples\*.png")).classifier.precision == "int8"
+    assert load(graphs.cnn(opset=opset), asking("INT8", r"samples\*.png")).black_box.precision == "int8"
 
 
 @pytest.mark.parametrize("precision", ["int8", "float16"])
@@ -53,7 +53,7 @@ def test_a_model_that_rounding_would_change_is_refused(precision, samples, load)
         twins=np.full((2, 3, 1, 1), 1000.0) + np.array([0, 0.2])[:, None, None, None],  # only their difference counts
         dense=np.kron([[-1], [1]], np.random.default_rng(0).normal(0, 0.3, (24 * 32, 2))),
     )
-    assert load(drowned, asking("float32")).classifier.precision == "float32"
+    assert load(drowned, asking("float32")).black_box.precision == "float32"
     with pytest.raises(ModelError, match=f"in {precision}, model1 is another model: its log-odds under masks are off"):
         load(drowned, asking(precision))
 

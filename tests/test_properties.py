@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from masklight.methods import METHODS
-from masklight.metrics.protocol import Protocol
+from masklight.metrics.options import MetricOptions
 from masklight_client import InvalidArgument
 from masklight_client.wire import DTYPES
 from tests.files import CAT, VOC, encoded, matlab_file, mstar_file, npy, sicd_file, tiff
@@ -79,7 +79,7 @@ def test_any_map_and_region_are_scored_or_refused(client, saliency, region):
 @settings(max_examples=400)
 @given(method=methods, data=st.data())
 def test_any_option_is_used_or_refused(client, method, data):
-    names = st.sampled_from([*METHODS[method].options.model_fields, *Protocol.model_fields])
+    names = st.sampled_from([*METHODS[method].options.model_fields, *MetricOptions.model_fields])
     options = {"masks": 6, "steps": 2} | data.draw(st.dictionaries(names, any_value, min_size=1, max_size=2))
     with refusal:
         scored = client.evaluate("radar", noise(9, 12), method=method, region=noise(9, 12) % 3, **options)

@@ -73,7 +73,7 @@ def test_a_cancelled_job_finishes_only_the_batches_that_have_begun(simulated, ta
     job = masklight.Job(progress=lambda done, planned: job.cancel() if done > 1 else None)
     with pytest.raises(masklight.Cancelled):
         simulated.explain(tank.pixels, job=job, **ENDLESS)
-    device = simulated.classifier.network.device
+    device = simulated.black_box.network.device
     assert job.forwards <= 1 + 2 * device.workers.count * device.batch_size(tank.pixels.size)
 
 

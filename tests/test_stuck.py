@@ -16,8 +16,8 @@ from grpc_reflection.v1alpha import reflection
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import masklight
-from masklight.runtime.blas import one_blas_thread
-from masklight.runtime.call import Call
+from masklight.core.blas import one_blas_thread
+from masklight.core.call import Call
 from masklight_cli.demo.samples import save_data_set, save_samples
 from masklight_client import Client, DeadlineExceeded, FailedPrecondition, Unauthenticated
 from masklight_client.wire import SERVICE
@@ -50,11 +50,11 @@ def test_a_timeout_stops_a_hung_forward_with_or_without_a_job(load):
         with pytest.raises(masklight.Cancelled, match="timeout"):
             model.predict(WHITE, timeout=0.1, job=job)
     assert model.predict(WHITE / 2, job=job).forwards == 1
-    wait_until(lambda: model.classifier.network.device.workers.longest_running == 0)
+    wait_until(lambda: model.black_box.network.device.workers.longest_running == 0)
 
 
 def test_other_models_answer_while_one_hangs_on_every_worker(start_server, folder, simulated, tank):
-    server, workers = start_server(folder), simulated.classifier.network.device.workers
+    server, workers = start_server(folder), simulated.black_box.network.device.workers
     with ThreadPoolExecutor(workers.count) as threads, Client(server.address, retries=0) as client:
         hung = [threads.submit(client.predict, "loop", WHITE) for _ in range(workers.count)]
         wait_until(lambda: workers.longest_running > 0.5)

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import masklight
-from masklight.budget import Budget
 from masklight.estimators.regression import Ridge
+from masklight.running.budget import Budget
 from masklight_cli.demo.samples import sample_chips
 from masklight_client import AsyncClient
 from tests import graphs

@@ -15,6 +15,7 @@ from torchvision.transforms.functional import gaussian_blur
 import masklight
 from benchmarks.crosschecks.export import export
 from benchmarks.support import data
+from benchmarks.support.inputs import inputs_of
 from benchmarks.support.tables import show
 
 CAMS = {"grad-cam": GradCAM, "grad-cam++": GradCAMPlusPlus, "xgrad-cam": XGradCAM, "score-cam": ScoreCAM}
@@ -69,7 +70,7 @@ def area_under_curve(classify, start, finish, saliency, target, steps):
 
 
 def check_image(model, network, layer, path, pooled, steps):
-    tensor = model.open_case(path, (), {})[0].chip.tensor
+    tensor = inputs_of(model, path).chip.tensor
     image = torch.from_numpy(tensor)[None]
     classify = nn.Sequential(network, nn.Softmax(dim=1))
     target = int(classify(image).argmax())

@@ -12,6 +12,7 @@ import masklight
 from benchmarks.crosschecks.export import export
 from benchmarks.precision import load_reduced
 from benchmarks.support import data
+from benchmarks.support.inputs import inputs_of
 from benchmarks.support.resident import resident_forwards
 from benchmarks.support.tables import show
 from benchmarks.support.timing import medians
@@ -48,11 +49,11 @@ def main(model, images, photographs, name, precision, device, masks, rounds):
     network, path = export(name)
     large, small = load_reduced(path, precision, photographs, device), masklight.load(model, device=device)
     photograph, (chip,) = min(photographs.iterdir()), data.stratified(images, 1)
-    case, _ = large.open_case(photograph, (), {})
-    tensor = torch.from_numpy(case.chip.tensor.copy()).to(device)
+    inputs = inputs_of(large, photograph)
+    tensor = torch.from_numpy(inputs.chip.tensor.copy()).to(device)
     tasks = {
         "bare": functools.partial(resident_forwards(large, photograph), masks),
-        "torch": functools.partial(plain_rise, network.to(device), tensor, case.top.index, masks),
+        "torch": functools.partial(plain_rise, network.to(device), tensor, large.predict(photograph).target, masks),
         "rise": functools.partial(large.explain, photograph, method="rise", masks=masks),
         "fast-mfpp": functools.partial(large.explain, photograph, method="fast-mfpp", masks=masks),
         "c-rise": functools.partial(small.explain, chip, method="c-rise"),

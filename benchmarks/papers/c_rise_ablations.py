@@ -7,7 +7,7 @@ import click
 import masklight
 from benchmarks.support import data
 from benchmarks.support.records import collect
-from benchmarks.support.shared_forwards import SharingCase
+from benchmarks.support.shared_forwards import SharedForwards
 from benchmarks.support.tables import interval, show
 
 SWEEPS = {"masks": (4000, 2000, 1000, 500, 200), "clusters": (2, 4, 8, 16, 32)}
@@ -16,12 +16,12 @@ ESTIMATORS = ("paper", "centred")
 
 def measure(model, chip):
     seed = data.seed_of(chip)
-    case = SharingCase(model, chip)
+    shared = SharedForwards(model, chip)
 
     @functools.cache
     def overall(estimator, masks, clusters):
-        saliency = case.saliency("c-rise", estimator=estimator, masks=masks, clusters=clusters, seed=seed)
-        return case.overall(saliency, seed)
+        saliency = shared.saliency("c-rise", estimator=estimator, masks=masks, clusters=clusters, seed=seed)
+        return shared.overall(saliency, seed)
 
     return {
         "masks": {name: [overall(name, masks, 4) for masks in SWEEPS["masks"]] for name in ESTIMATORS},

@@ -4,8 +4,8 @@ import click
 
 import masklight
 from benchmarks.support import data
-from masklight_cli import figures
-from masklight_cli.pictures import read_picture
+from benchmarks.support.inputs import inputs_of
+from masklight_api.figures import comparison_figure
 
 METHODS = ["grad-cam", "grad-cam++", "xgrad-cam", "score-cam", "rise", "c-rise"]
 
@@ -18,13 +18,13 @@ def main(model, images, out):
     model = masklight.load(model)
     rows = []
     for chip in data.stratified(images, sum(path.is_dir() for path in images.iterdir())):
-        seen = model.open_case(chip, (), {})[0].chip.placement.seen
+        seen = inputs_of(model, chip).chip.placement.seen
         scored = model.compare(
             chip, window=seen, methods=METHODS, metrics="insertion-deletion", seed=data.seed_of(chip)
         )
-        rows.append((read_picture(chip, seen.size, vars(seen)), scored))
+        rows.append(scored)
     data.OUT.mkdir(exist_ok=True)
-    figures.save(figures.comparison_figure(rows, widest=1 + len(METHODS)), out, dpi=60)
+    comparison_figure(rows, widest=1 + len(METHODS)).savefig(out, dpi=60)
     print(f"saved {out}")
 
 

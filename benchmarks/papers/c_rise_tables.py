@@ -9,13 +9,13 @@ from scipy import ndimage
 import masklight
 from benchmarks.support import data
 from benchmarks.support.records import collect
-from benchmarks.support.shared_forwards import SharingCase
+from benchmarks.support.shared_forwards import SharedForwards
 from benchmarks.support.tables import interval, show
-from masklight.evaluate import score_map
+from masklight.calls.evaluate import score_map
 from masklight.images.regions import Regions
 from masklight.metrics.baselines import baseline_maps
 from masklight.metrics.location import location
-from masklight.metrics.protocol import Protocol
+from masklight.metrics.options import MetricOptions
 
 METHODS = {
     "grad-cam": {"method": "grad-cam"},
@@ -58,17 +58,20 @@ def bounding_box(mask):
 
 def measure(model, chip, regions):
     seed = data.seed_of(chip)
-    case = SharingCase(model, chip, region=data.region_of(chip, regions))
-    boxes = Regions({name: bounding_box(case.regions.union(parts)) for name, parts in BOXES.items()})
-    maps = {name: case.saliency(**options, seed=seed) for name, options in METHODS.items()}
-    maps |= {name: case.chip.placement.to_image(blind) for name, blind in baseline_maps(case.chip, seed).items()}
+    shared = SharedForwards(model, chip, region=data.region_of(chip, regions))
+    boxes = Regions({name: bounding_box(shared.subject.regions.union(parts)) for name, parts in BOXES.items()})
+    maps = {name: shared.saliency(**options, seed=seed) for name, options in METHODS.items()}
+    maps |= {
+        name: shared.subject.chip.placement.to_image(blind)
+        for name, blind in baseline_maps(shared.subject.chip, seed).items()
+    }
 
     record = {}
     for name, saliency in maps.items():
         scaling = "min-max" if name.endswith("paper") else "positive"  # the papers' maps have no true zero
-        protocol = Protocol(seed=seed, scaling=scaling, select=("target",), threshold_fills=("speckle", "blur"))
-        scores = score_map(case, name, saliency, protocol)
-        in_boxes = location(case, boxes, saliency, protocol)
+        protocol = MetricOptions(seed=seed, scaling=scaling, select=("target",), threshold_fills=("speckle", "blur"))
+        scores = score_map(shared.subject, name, saliency, protocol)
+        in_boxes = location(shared.subject, boxes, saliency, protocol)
         record[name] = {
             "insertion": scores.insertion_auc,
             "deletion": scores.deletion_auc,
@@ -101,7 +104,7 @@ def proportion_table(records, names):
 
 def drop_table(records, names, table):
     test, fill = DROP_TABLES[table]
-    thresholds = Protocol().thresholds
+    thresholds = MetricOptions().thresholds
 
     def drops(name, threshold):
         every = (drop for record in records for drop in record["maps"][name]["drops"])

@@ -5,10 +5,10 @@ import click
 import masklight
 from benchmarks.support import data
 from benchmarks.support.records import collect
-from benchmarks.support.shared_forwards import SharingCase
+from benchmarks.support.shared_forwards import SharedForwards
 from benchmarks.support.tables import interval, show
-from masklight.evaluate import score_map
-from masklight.metrics.protocol import Protocol
+from masklight.calls.evaluate import score_map
+from masklight.metrics.options import MetricOptions
 
 MASKS = 1000
 SWEEPS = {
@@ -21,11 +21,11 @@ SWEEPS = {
 
 def measure(model, chip, regions):
     seed = data.seed_of(chip)
-    case = SharingCase(model, chip, region=data.region_of(chip, regions))
-    protocol = Protocol(metrics=("insertion-deletion", "location"), select=("target",), seed=seed)
+    shared = SharedForwards(model, chip, region=data.region_of(chip, regions))
+    protocol = MetricOptions(metrics=("insertion-deletion", "location"), select=("target",), seed=seed)
 
     def scores(**option):
-        scored = score_map(case, "", case.saliency("mfpp", **{"masks": MASKS, "seed": seed} | option), protocol)
+        scored = score_map(shared, "", shared.saliency("mfpp", **{"masks": MASKS, "seed": seed} | option), protocol)
         return {"pointing": scored.pointing_hit, "proportion": scored.proportion, "overall": scored.overall}
 
     return {option: [scores(**{option: value}) for value in values] for option, values in SWEEPS.items()}

@@ -11,7 +11,7 @@ from benchmarks.support.data import OUT
 
 def collect(name, model, settings, images, measure):
     """`measure(image)` for each image. Another model, contract, image or `settings` never reuses a record."""
-    setup = repr((masklight.__version__, model.digest, model.classifier.keys, settings)).encode()
+    setup = repr((masklight.__version__, model.digest, model.black_box.keys, settings)).encode()
     folder = OUT / f"{name}-{model.name}-{hashlib.sha256(setup).hexdigest()[:8]}"
     folder.mkdir(parents=True, exist_ok=True)
     records = []

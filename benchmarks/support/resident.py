@@ -4,16 +4,17 @@ import functools
 
 import numpy as np
 
-from masklight.runtime.job import Job
-from masklight.runtime.renderer import rendering_bytes
+from benchmarks.support.inputs import inputs_of
+from masklight.core.job import Job
+from masklight.perturbations.renderer import rendering_bytes
 
 
 def resident_forwards(model, image):
     """A function that runs exactly N images, with no padding, in full batches that all the workers share."""
-    network, spec = model.classifier.network, model.classifier.input
-    case, _ = model.open_case(image, (), {})
-    tensor, workers = case.chip.tensor, network.device.workers
-    largest = network.batch_size(tensor.size, case.activation_bytes + rendering_bytes(tensor))
+    network, spec = model.black_box.network, model.black_box.input
+    inputs = inputs_of(model, image)
+    tensor, workers = inputs.chip.tensor, network.device.workers
+    largest = network.batch_size(tensor.size, model.black_box.activation_bytes(inputs.size) + rendering_bytes(tensor))
 
     @functools.cache
     def on_device(card, size):

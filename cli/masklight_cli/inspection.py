@@ -6,10 +6,9 @@ from pathlib import Path
 import click
 
 from masklight import Model, Prediction
-from masklight.contract.classifier import Classifier
-from masklight.describe import method_infos
-from masklight.errors import InvalidInput
-from masklight.whitebox.layers import feature_layers, find_cut
+from masklight.backends.black_box import BlackBox
+from masklight.backends.onnx.layers import feature_layers, find_cut, with_graph
+from masklight.core.errors import InvalidInput
 from masklight_cli.printing import print_table, print_warnings
 
 LEFT_OUT = {
@@ -29,41 +28,43 @@ INFERRED_FROM = {
 
 
 def print_model(model: Model) -> None:
-    classifier = model.classifier
-    spec, labels = classifier.input, model.labels
-    reasons = INFERRED_FROM | dict.fromkeys(classifier.keys.model_fields_set, "the contract") | classifier.reasons
+    black_box = model.black_box
+    spec, labels = black_box.input, model.labels
+    reasons = INFERRED_FROM | dict.fromkeys(black_box.keys.model_fields_set, "the contract") | black_box.reasons
     reasons["precision"] = "the contract"
     shape = f"{spec.channels} × {spec.height or 'any'} × {spec.width or 'any'}{', flattened' if spec.flat else ''}"
     shown_labels = ", ".join(labels[:5]) + (", …" if len(labels) > 5 else "")
-    click.echo(f"{model.name}: {classifier.precision}, on {model.device}, digest {model.digest}\n")
+    click.echo(f"{model.name}: {black_box.precision}, on {model.device}, digest {model.digest}\n")
     rows = [
-        ["input", f"{spec.name!r}, {spec.dtype}, {shape}", "the graph"],
+        ["input", f"{spec.name!r}, {spec.dtype}, {shape}", "the model"],
         ["labels", f"{len(labels)}: {shown_labels}", reasons["labels"]],
-        *([key, _toml(value), reasons[key]] for key, value in classifier.contract.items()),
+        *([key, _toml(value), reasons[key]] for key, value in black_box.contract.items()),
     ]
     print_table(["key", "value", "from"], rows)
-    click.echo(f"\nbatches: {classifier.reasons['batch']}")
-    if "precision" in classifier.reasons:
-        click.echo(f"precision: {classifier.reasons['precision']}")
+    click.echo(f"\nbatches: {black_box.reasons['batch']}")
+    if "precision" in black_box.reasons:
+        click.echo(f"precision: {black_box.reasons['precision']}")
 
-    infos = method_infos(classifier)
+    infos = model.info().methods
     click.echo(f"methods: {', '.join(info.name for info in infos if not info.unavailable)}")
     for reason in dict.fromkeys(info.unavailable for info in infos if info.unavailable):
         click.echo(f"  {reason}")
     try:
-        click.echo(f"feature layer: {find_cut(classifier).layer}, of {', '.join(feature_layers(classifier))}")
+        click.echo(f"feature layer: {find_cut(black_box).layer}, of {', '.join(feature_layers(with_graph(black_box)))}")
     except InvalidInput:
         return  # the reason stands above
 
 
-def starter_contract(classifier: Classifier) -> str:
-    values = classifier.contract
-    if classifier.reasons["labels"] != "class indices":
-        values = {"labels": list(classifier.labels)} | values
+def starter_contract(black_box: BlackBox) -> str:
+    values = black_box.contract
+    if black_box.reasons["labels"] != "class indices":
+        values = {"labels": list(black_box.labels)} | values
     lines = [f"{key} = {_toml(value)}" for key, value in values.items()]
     lines += [line for key, line in LEFT_OUT.items() if key not in values]
+    if black_box.keys.endpoint:
+        lines.insert(0, "# Keep the endpoint, and the keys of its connection, as they are.")
     if "weights_digest" not in values:
-        lines.append(f'# weights_digest = "{classifier.weights_digest}"  # refuses any other weights')
+        lines.append(f'# weights_digest = "{black_box.weights_digest}"  # refuses any other weights')
     return "\n".join(["# The model gets (pixels * scale - mean) / std, with pixels in 0..1.", *lines])
 
 

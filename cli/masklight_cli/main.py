@@ -40,10 +40,9 @@ class Commands(click.Group):
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
         except Exception as failure:
-            import masklight
-            import masklight_client
+            from masklight_api import MasklightError
 
-            if isinstance(failure, masklight.MasklightError | masklight_client.MasklightError | OSError):
+            if isinstance(failure, MasklightError | OSError):
                 raise click.ClickException(str(failure)) from None
             raise
 
@@ -51,7 +50,7 @@ class Commands(click.Group):
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="masklight")
 def main() -> None:
-    """Explain the decisions of ONNX image classifiers, score the explanations, and audit the models."""
+    """Explain the decisions of image classifiers, score the explanations, and audit the models."""
 
 
 for command in (demo.demo, serve.serve, inspect.inspect, explain.explain, evaluate.evaluate, compare.compare):

@@ -1,7 +1,6 @@
 """Arguments and options that several commands share."""
 
 import json
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
-CORNERS = ("row_start", "row_stop", "column_start", "column_stop")
 DEVICES = click.Choice(["auto", "cpu", "cuda"], case_sensitive=False)
 FILLS = "zero, black, blur, speckle or clutter"
 LIMITS = {
@@ -34,14 +32,13 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 def parse_box(text: str) -> dict[str, int]:
-    match = re.fullmatch(r"(\d+):(\d+),(\d+):(\d+)", text.replace(" ", ""))
-    if not match:
-        raise ValueError(f"{text!r} isn't ROWS,COLUMNS as two half-open ranges, such as 10:110,20:120")
-    return dict(zip(CORNERS, map(int, match.groups()), strict=True))
+    from masklight_api import box  # brings NumPy, which --help can do without
+
+    return box.parse_box(text)
 
 
 def parse_setting(text: str) -> tuple[str, Any]:
-    """The server converts text to each option's own type, so only lists need reading here."""
+    """The library converts text to each option's own type, so only lists need reading here."""
     name, equals, value = text.partition("=")
     if not equals:
         raise ValueError(f"{text!r} isn't NAME=VALUE, such as grid=10")
@@ -74,14 +71,14 @@ image_options = together(
 )
 
 model_options = together(
-    click.option("--model", required=True, help="An .onnx file, or with --server the name of a served model."),
-    click.option("--server", metavar="HOST:PORT,...", help="Call these replicas, rather than start a private server."),
+    click.option("--model", required=True, help="An .onnx file, an endpoint's .toml, or with --server a name."),
+    click.option("--server", metavar="HOST:PORT,...", help="Call these replicas, rather than load the model here."),
     click.option("--tls", is_flag=True, help="Use TLS, and trust the system's authorities."),
     click.option("--ca", type=FILE, help="Use TLS, and trust this authority."),
     click.option("--certificate", type=FILE, help="The client's certificate, for mutual TLS."),
     click.option("--key", type=FILE, help="Its key."),
     click.option("--token-file", type=FILE, help="A file that holds the bearer token."),
-    click.option("--device", type=DEVICES, default="auto", help="For the private server, as are the limits."),
+    click.option("--device", type=DEVICES, default="auto", help="Without --server, as are the limits."),
     limit_options,
 )
 

@@ -1,17 +1,15 @@
-"""Results as text and as JSON."""
+"""Results as text, as JSON and as figures."""
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
 from tabulate import tabulate
 
-from masklight_client import Evaluation, Explanation
-
-MAPS = ("saliency", "standard_error")
+from masklight_api import Evaluation
+from masklight_api.results import headline
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -28,20 +26,8 @@ def print_warnings(warnings: Iterable[str]) -> None:
         click.echo(f"warning: {warning}", err=True)
 
 
-def as_plain(result: Explanation | Evaluation) -> dict[str, Any]:
-    """Without its maps, which belong in a file."""
-    return asdict(result, dict_factory=lambda fields: {key: value for key, value in fields if key not in MAPS})
-
-
 def print_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2, default=np.ndarray.tolist))
-
-
-def headline(result: Explanation | Evaluation) -> str:
-    text = f"{result.label}: {result.score:.3f}"
-    if isinstance(result, Explanation) and result.top_label != result.label:
-        text += f" (the top class is {result.top_label}: {result.top_score:.3f})"
-    return text
+    click.echo(json.dumps(value, indent=2))
 
 
 def with_baselines(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
@@ -76,3 +62,7 @@ def print_scores(evaluations: Sequence[Evaluation]) -> None:
         click.echo()
         replaced = ([name, each.score, each.top_label] for name, each in first.ablations.items())
         print_table([f"replaced by {protocol['ablation_fill']}", f"score of {first.label}", "top class"], replaced)
+
+
+def save_figure(figure: Any, path: Path, dpi: int = 130) -> None:
+    figure.savefig(path, format="png", dpi=dpi)

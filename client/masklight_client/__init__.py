@@ -1,5 +1,18 @@
 """The thin SDK of the Masklight service: NumPy in and out."""
 
+from masklight_api import (
+    Ablation,
+    Box,
+    Comparison,
+    Drop,
+    Evaluation,
+    Explanation,
+    MethodInfo,
+    ModelInfo,
+    Prediction,
+    Provenance,
+    Reason,
+)
 from masklight_client.aio import AsyncClient
 from masklight_client.client import Client
 from masklight_client.errors import (
@@ -14,23 +27,14 @@ from masklight_client.errors import (
     Unauthenticated,
     Unavailable,
 )
-from masklight_client.requests import Box
-from masklight_client.results import (
-    Ablation,
-    Drop,
-    Evaluation,
-    Explanation,
-    MethodInfo,
-    ModelInfo,
-    Prediction,
-    Provenance,
-)
+from masklight_client.served import ServedModel
 
 __all__ = [
     "Ablation",
     "AsyncClient",
     "Box",
     "Client",
+    "Comparison",
     "DeadlineExceeded",
     "Drop",
     "Evaluation",
@@ -44,7 +48,9 @@ __all__ = [
     "Overloaded",
     "Prediction",
     "Provenance",
+    "Reason",
     "ResourceExhausted",
+    "ServedModel",
     "ServerError",
     "Unauthenticated",
     "Unavailable",

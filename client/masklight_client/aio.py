@@ -1,18 +1,21 @@
 """The asyncio client."""
 
 import asyncio
+import itertools
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, overload
 
 import grpc
+from typing_extensions import Unpack
 
+from masklight_api import Comparison, Evaluation, Explanation, MasklightError, ModelInfo, Prediction
+from masklight_api.explainer import IMAGES_AT_ONCE
+from masklight_api.options import EvaluateKeywords, ExplainKeywords, Image, MethodSpec, PredictKeywords, Target
 from masklight_client import calls
 from masklight_client.calls import Call, Result
 from masklight_client.endpoints import Endpoints, Options
-from masklight_client.errors import MasklightError, from_status
-from masklight_client.requests import Image, MethodSpec, Target
-from masklight_client.results import Evaluation, Explanation, ModelInfo, Prediction
+from masklight_client.errors import from_status
 
 
 class AsyncClient:
@@ -24,17 +27,26 @@ class AsyncClient:
     async def list_models(self, *, timeout: float | None = None) -> list[ModelInfo]:
         return await self._run(calls.list_models(timeout))
 
-    async def predict(self, model: str, image: Image, **options: Any) -> Prediction:
-        return await self._run(calls.predict(model, image, options))
+    async def predict(self, model: str, image: Image, **options: Unpack[PredictKeywords]) -> Prediction:
+        return await self._run(calls.predict(model, image, dict(options)))
+
+    async def predict_many(
+        self, model: str, images: Iterable[Image], **options: Unpack[PredictKeywords]
+    ) -> list[Prediction | MasklightError]:
+        remaining, results = iter(images), []
+        while batch := list(itertools.islice(remaining, IMAGES_AT_ONCE)):
+            for call in calls.predict_many(model, batch, dict(options)):
+                results += await self._run(call)
+        return results
 
     @overload
     async def explain(
-        self, model: str, image: Image, *, targets: Sequence[Target], **options: Any
+        self, model: str, image: Image, *, targets: Sequence[Target], **options: Unpack[ExplainKeywords]
     ) -> list[Explanation]: ...
 
     @overload
     async def explain(
-        self, model: str, image: Image, *, target: Target | None = None, **options: Any
+        self, model: str, image: Image, *, target: Target | None = None, **options: Unpack[ExplainKeywords]
     ) -> Explanation: ...
 
     async def explain(
@@ -44,9 +56,9 @@ class AsyncClient:
         *,
         target: Target | None = None,
         targets: Sequence[Target] | None = None,
-        **options: Any,
+        **options: Unpack[ExplainKeywords],
     ) -> Explanation | list[Explanation]:
-        return await self._run(calls.explain(model, image, target, targets, options))
+        return await self._run(calls.explain(model, image, target, targets, dict(options)))
 
     def explain_stream(
         self,
@@ -55,9 +67,9 @@ class AsyncClient:
         *,
         target: Target | None = None,
         targets: Sequence[Target] | None = None,
-        **options: Any,
+        **options: Unpack[ExplainKeywords],
     ) -> AsyncIterator[Any]:
-        return self._results(replace(calls.explain(model, image, target, targets, options), previews=True))
+        return self._results(replace(calls.explain(model, image, target, targets, dict(options)), previews=True))
 
     async def explain_many(
         self, model: str, images: Iterable[Image], *, concurrency: int = 4, **options: Any
@@ -85,9 +97,9 @@ class AsyncClient:
         *,
         target: Target | None = None,
         method: str | None = None,
-        **options: Any,
+        **options: Unpack[EvaluateKeywords],
     ) -> Evaluation:
-        return await self._run(calls.evaluate(model, image, saliency, target, method, options))
+        return await self._run(calls.evaluate(model, image, saliency, target, method, dict(options)))
 
     async def compare(
         self,
@@ -97,9 +109,9 @@ class AsyncClient:
         maps: Mapping[str, Image] | None = None,
         methods: Sequence[MethodSpec] = (),
         target: Target | None = None,
-        **options: Any,
-    ) -> dict[str, Evaluation]:
-        return await self._run(calls.compare(model, image, maps, methods, target, options))
+        **options: Unpack[EvaluateKeywords],
+    ) -> Comparison:
+        return await self._run(calls.compare(model, image, maps, methods, target, dict(options)))
 
     async def close(self) -> None:
         for channel in self._endpoints.channels:

@@ -1,21 +1,23 @@
 """Each call as data, so that the blocking and the asyncio client differ only in how they wait."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar, cast
 
 from google.protobuf.message import Message
 
+from masklight_api import Comparison, Evaluation, Explanation, MasklightError, ModelInfo, Prediction
+from masklight_api.options import Image, MethodSpec, Progress, Target
 from masklight_client import requests
 from masklight_client.endpoints import Attempts
-from masklight_client.errors import InvalidArgument
-from masklight_client.requests import Image, MethodSpec, Target
-from masklight_client.results import Evaluation, Explanation, ModelInfo, Prediction, decode
+from masklight_client.errors import InvalidArgument, from_failure
+from masklight_client.results import decode
 from masklight_client.v1 import masklight_pb2 as pb
 from masklight_client.wire import SERVICE
 
 Result = TypeVar("Result")
-Progress = Callable[[int, int], None]  # images scored, images planned so far
+
+BATCH_BYTES = 2**23  # of the images in one request for many
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,39 @@ def predict(model: str, image: Image, options: dict[str, Any]) -> Call[Predictio
     return Call("Predict", request, lambda response: decode(response.prediction), **delivery)
 
 
+def predict_many(
+    model: str, images: Sequence[Image], options: dict[str, Any]
+) -> Iterator[Call[list[Prediction | MasklightError]]]:
+    """As few calls as keep each request small. An image that can't be sent gets its error, and an empty request."""
+    delivery = _delivery(options)
+    requests.predict_request(model, b"", dict(options))  # a wrong option fails them all
+
+    def call(batch: list[pb.PredictRequest], errors: dict[int, MasklightError]) -> Call[Any]:
+        def read(response: pb.PredictManyResponse) -> list[Prediction | MasklightError]:
+            return [
+                errors.get(index)
+                or (decode(each.prediction) if each.HasField("prediction") else from_failure(each.reason, each.error))
+                for index, each in enumerate(response.results)
+            ]
+
+        return Call("PredictMany", pb.PredictManyRequest(model=model, requests=batch), read, **delivery)
+
+    batch: list[pb.PredictRequest] = []
+    errors: dict[int, MasklightError] = {}
+    size = 0
+    for image in images:
+        try:
+            request = requests.predict_request("", image, dict(options))
+        except InvalidArgument as error:
+            errors[len(batch)], request = error, pb.PredictRequest()
+        batch.append(request)
+        if (size := size + request.ByteSize()) > BATCH_BYTES:
+            yield call(batch, errors)
+            batch, errors, size = [], {}, 0
+    if batch:
+        yield call(batch, errors)
+
+
 def explain(
     model: str, image: Image, target: Target | None, targets: Sequence[Target] | None, options: dict[str, Any]
 ) -> Call[Explanation | list[Explanation]]:
@@ -99,7 +134,7 @@ def compare(
     methods: Sequence[MethodSpec],
     target: Target | None,
     options: dict[str, Any],
-) -> Call[dict[str, Evaluation]]:
+) -> Call[Comparison]:
     if isinstance(methods, str) or not (maps or methods):
         raise InvalidArgument("methods: give a list of at least one method, or maps")
     delivery = _delivery(options, "progress")
@@ -107,6 +142,6 @@ def compare(
     return Call(
         "Evaluate",
         request,
-        lambda response: {each.name: decode(each) for each in response.evaluations},
+        lambda response: Comparison({each.name: decode(each) for each in response.evaluations}),
         **delivery,
     )

@@ -2,26 +2,24 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, overload
 
 import grpc
+from typing_extensions import Unpack
 
+from masklight_api import Comparison, Evaluation, Explanation, MasklightError, ModelInfo, Prediction
+from masklight_api.options import EvaluateKeywords, ExplainKeywords, Image, MethodSpec, PredictKeywords, Target
 from masklight_client import calls
 from masklight_client.calls import Call, Result
 from masklight_client.endpoints import Endpoints, Options
-from masklight_client.errors import MasklightError, from_status
-from masklight_client.parallel import ordered_map
-from masklight_client.requests import Image, MethodSpec, Target
-from masklight_client.results import Evaluation, Explanation, ModelInfo, Prediction
+from masklight_client.errors import from_status
+from masklight_client.served import ServedModel
 
 
 class Client:
     """A connection to a Masklight server. It is safe to share between threads.
 
-    An image is an array, a file's path or a file's bytes. Beside its own options, every call about an image takes
-    `input`, `window`, `model_digest`, `timeout` and `request_id`; all but `predict` also take `region`,
-    `region_labels`, `segment` and `progress`.
+    `client.explain(name, image)` is short for `client.model(name).explain(image)`, and so for the other calls.
     """
 
     def __init__(self, address: str | Sequence[str] = "127.0.0.1:50051", **options: Any) -> None:
@@ -31,14 +29,27 @@ class Client:
     def list_models(self, *, timeout: float | None = None) -> list[ModelInfo]:
         return self._run(calls.list_models(timeout))
 
-    def predict(self, model: str, image: Image, **options: Any) -> Prediction:
-        return self._run(calls.predict(model, image, options))
+    def model(self, name: str) -> ServedModel:
+        """A served model, with the same calls as one from `masklight.load`."""
+        return ServedModel(name, self._results)
+
+    def predict(self, model: str, image: Image, **options: Unpack[PredictKeywords]) -> Prediction:
+        return self.model(model).predict(image, **options)
+
+    def predict_many(
+        self, model: str, images: Iterable[Image], **options: Unpack[PredictKeywords]
+    ) -> list[Prediction | MasklightError]:
+        return self.model(model).predict_many(images, **options)
 
     @overload
-    def explain(self, model: str, image: Image, *, targets: Sequence[Target], **options: Any) -> list[Explanation]: ...
+    def explain(
+        self, model: str, image: Image, *, targets: Sequence[Target], **options: Unpack[ExplainKeywords]
+    ) -> list[Explanation]: ...
 
     @overload
-    def explain(self, model: str, image: Image, *, target: Target | None = None, **options: Any) -> Explanation: ...
+    def explain(
+        self, model: str, image: Image, *, target: Target | None = None, **options: Unpack[ExplainKeywords]
+    ) -> Explanation: ...
 
     def explain(
         self,
@@ -47,10 +58,11 @@ class Client:
         *,
         target: Target | None = None,
         targets: Sequence[Target] | None = None,
-        **options: Any,
+        **options: Unpack[ExplainKeywords],
     ) -> Explanation | list[Explanation]:
-        """A map for `target` (the top class by default), or a list of maps for `targets` from the same forwards."""
-        return self._run(calls.explain(model, image, target, targets, options))
+        explain: Any = self.model(model).explain  # its overloads take a target or targets, and it refuses both
+        result: Explanation | list[Explanation] = explain(image, target=target, targets=targets, **options)
+        return result
 
     def explain_stream(
         self,
@@ -59,23 +71,14 @@ class Client:
         *,
         target: Target | None = None,
         targets: Sequence[Target] | None = None,
-        **options: Any,
+        **options: Unpack[ExplainKeywords],
     ) -> Iterator[Any]:
-        """What `explain` returns, from ever more masks. The last is its answer; closing it sooner stops the work."""
-        return self._results(replace(calls.explain(model, image, target, targets, options), previews=True))
+        return self.model(model).explain_stream(image, target=target, targets=targets, **options)
 
     def explain_many(
         self, model: str, images: Iterable[Image], *, concurrency: int = 4, **options: Any
     ) -> list[Explanation | MasklightError]:
-        """One result for each image, in order. An image that fails has its error in that place."""
-
-        def explain_one(image: Image) -> Explanation | MasklightError:
-            try:
-                return self._run(calls.explain_one(model, image, options))
-            except MasklightError as error:
-                return error
-
-        return list(ordered_map(explain_one, images, concurrency))
+        return self.model(model).explain_many(images, concurrency=concurrency, **options)
 
     def evaluate(
         self,
@@ -85,10 +88,9 @@ class Client:
         *,
         target: Target | None = None,
         method: str | None = None,
-        **options: Any,
+        **options: Unpack[EvaluateKeywords],
     ) -> Evaluation:
-        """Score a map of yours for `target`, or else the map that `method` makes."""
-        return self._run(calls.evaluate(model, image, saliency, target, method, options))
+        return self.model(model).evaluate(image, saliency, target=target, method=method, **options)
 
     def compare(
         self,
@@ -98,10 +100,9 @@ class Client:
         maps: Mapping[str, Image] | None = None,
         methods: Sequence[MethodSpec] = (),
         target: Target | None = None,
-        **options: Any,
-    ) -> dict[str, Evaluation]:
-        """Score several maps and methods under one protocol."""
-        return self._run(calls.compare(model, image, maps, methods, target, options))
+        **options: Unpack[EvaluateKeywords],
+    ) -> Comparison:
+        return self.model(model).compare(image, maps=maps, methods=methods, target=target, **options)
 
     def close(self) -> None:
         for channel in self._endpoints.channels:

@@ -2,33 +2,20 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from google.protobuf.message import Message
-from numpy.typing import ArrayLike
 
+from masklight_api.box import BOX_FORMS, as_box, as_boxes
+from masklight_api.options import Image, MethodSpec, Target
 from masklight_client.errors import InvalidArgument
 from masklight_client.v1 import masklight_pb2 as pb
 from masklight_client.wire import to_struct, to_tensor
 
-Image = ArrayLike | bytes | str | os.PathLike[str]
-Target = int | str | Sequence[int | str]
-MethodSpec = str | Mapping[str, Any]
 METHOD_FIELDS = [field.name for field in pb.Method.DESCRIPTOR.fields if field.name not in ("name", "options")]
 AnyMessage = TypeVar("AnyMessage", bound=Message)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Box:
-    """Rows and columns from 0, half-open like a slice."""
-
-    row_start: int
-    row_stop: int
-    column_start: int
-    column_stop: int
 
 
 def predict_request(model: str, image: Image, options: dict[str, Any]) -> pb.PredictRequest:
@@ -63,7 +50,11 @@ def evaluate_request(
         candidates.append(_message(pb.Candidate, {"name": own.pop("name", None), "method": _method(own)}))
     fields = _subject(model, image, options) | {"region": _region(options), "candidates": candidates}
     fields["target"] = None if target is None else _target(target)
-    return _message(pb.EvaluateRequest, fields | {"options": to_struct(options)})
+    return _message(pb.EvaluateRequest, fields | {"options": to_struct(_given(options))})
+
+
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if value is not None}
 
 
 def read_file(path: str | os.PathLike[str], field: str) -> bytes:
@@ -106,11 +97,10 @@ def _image(source: Image, field: str) -> pb.Image:
     return pb.Image(tensor=to_tensor(np.asarray(source), field))
 
 
-def _box(box: Any, field: str) -> pb.Box:
-    corners = asdict(box) if is_dataclass(box) and not isinstance(box, type) else box
-    if not isinstance(corners, Mapping) or set(corners) != set(pb.Box.DESCRIPTOR.fields_by_name):
-        raise InvalidArgument(f"{field}: give a Box(row_start=, row_stop=, column_start=, column_stop=)")
-    return _message(pb.Box, corners)
+def _box(value: Any, field: str) -> pb.Box:
+    if not (box := as_box(value)):
+        raise InvalidArgument(f"{field}: {BOX_FORMS}")
+    return _message(pb.Box, vars(box))
 
 
 def _region(options: dict[str, Any]) -> pb.Region | None:
@@ -121,10 +111,8 @@ def _region(options: dict[str, Any]) -> pb.Region | None:
         return pb.Region(segment=True)
     if region is None:
         return None
-    if is_dataclass(region) or isinstance(region, Mapping):
-        region = [region]
-    if isinstance(region, list | tuple):
-        return pb.Region(boxes=[_box(box, "region") for box in region])
+    if (boxes := as_boxes(region)) is not None:
+        return pb.Region(boxes=[_box(box, "region") for box in boxes])
     return _message(pb.Region, {"image": _image(region, "region"), "labels": labels})
 
 

@@ -1,35 +1,56 @@
-"""Saliency maps, and their scores, for black-box ONNX image classifiers."""
+"""Saliency maps, their scores and audits for black-box image classifiers."""
 
 import os
 
 # onnxruntime reads this when it is imported; its API call for the same purpose comes too late.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-from masklight.errors import (
+from masklight.auditing.api import audit, merge
+from masklight.auditing.result import AuditResult, Finding
+from masklight.auditing.sources import AuditError
+from masklight.core.errors import (
     Cancelled,
     DeviceError,
     DigestMismatch,
+    EndpointUnavailable,
     InvalidInput,
     LimitExceeded,
     MasklightError,
     ModelError,
 )
-from masklight.images.box import Box
-from masklight.limits import Limits
+from masklight.core.job import Job
+from masklight.core.limits import Limits
 from masklight.model import Model, load
-from masklight.results import Ablation, Drop, Evaluation, Explanation, Prediction, Provenance
-from masklight.runtime.job import Job
 from masklight.version import __version__
+from masklight_api import (
+    Ablation,
+    Box,
+    Comparison,
+    Drop,
+    Evaluation,
+    Explainer,
+    Explanation,
+    ModelInfo,
+    Prediction,
+    Provenance,
+    Reason,
+)
 
 __all__ = [
     "Ablation",
+    "AuditError",
+    "AuditResult",
     "Box",
     "Cancelled",
+    "Comparison",
     "DeviceError",
     "DigestMismatch",
     "Drop",
+    "EndpointUnavailable",
     "Evaluation",
+    "Explainer",
     "Explanation",
+    "Finding",
     "InvalidInput",
     "Job",
     "LimitExceeded",
@@ -37,8 +58,12 @@ __all__ = [
     "MasklightError",
     "Model",
     "ModelError",
+    "ModelInfo",
     "Prediction",
     "Provenance",
+    "Reason",
     "__version__",
+    "audit",
     "load",
+    "merge",
 ]

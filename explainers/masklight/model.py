@@ -1,198 +1,209 @@
 """The library's front door: `load` a model, then predict, explain and evaluate."""
 
 import contextlib
+import functools
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any, overload
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Unpack
 
 import numpy as np
 
-from masklight.case import Case
-from masklight.contract.classifier import Classifier, load_classifier
-from masklight.errors import DigestMismatch, InvalidInput
-from masklight.evaluate import MethodSpec, compare
-from masklight.explain import explain, explain_progressively, make_recipe
-from masklight.images.chip import prepare_chip
-from masklight.images.formats import Source
-from masklight.images.regions import read_regions, segmented
-from masklight.limits import Limits
-from masklight.methods import DEFAULT_METHOD
-from masklight.precision import at_asked_precision
-from masklight.results import Evaluation, Explanation, Prediction
-from masklight.runtime.blas import one_blas_thread
-from masklight.runtime.call import Call
-from masklight.runtime.device import open_device
-from masklight.runtime.job import Job
-from masklight.targets import TargetSpec
+from masklight.backends import load_black_box
+from masklight.backends.black_box import BlackBox
+from masklight.calls.describe import describe
+from masklight.calls.evaluate import compare, make_plan
+from masklight.calls.explain import explain_progressively, make_recipe
+from masklight.calls.predict import predict, predict_in_batches
+from masklight.contract.keywords import ContractKeywords
+from masklight.core.blas import one_blas_thread
+from masklight.core.call import Call
+from masklight.core.errors import DigestMismatch, InvalidInput, MasklightError
+from masklight.core.job import Job
+from masklight.core.limits import Limits
+from masklight.running.inputs import IMAGE_OPTIONS, Inputs, read_inputs
+from masklight.running.subject import observe
+from masklight_api import Comparison, Explainer, Explanation, ModelInfo, Prediction
+from masklight_api.options import Image, MethodSpec, Target
+
+CALL_OPTIONS = ("job", "timeout", "progress", "request_id", "model_digest")
 
 
 def load(
-    path: str | os.PathLike[str], *, device: str = "auto", limits: Limits | None = None, job: Job | None = None
+    path: str | os.PathLike[str] | Callable[..., Any],
+    *,
+    device: str = "auto",
+    limits: Limits | None = None,
+    job: Job | None = None,
+    name: str | None = None,
+    **contract: Unpack[ContractKeywords],
 ) -> "Model":
-    """Load an `.onnx` file, with the `.toml` contract beside it if there is one."""
-    with _running(Call(os.fspath(path), job)):
-        return Model(at_asked_precision(load_classifier(Path(path), open_device(device))), limits or Limits())
+    """Load an `.onnx` file, a `.toml` that names an endpoint, a function or a PyTorch module.
 
-
-@contextlib.contextmanager
-def _running(call: Call) -> Iterator[None]:
-    with call.active(), one_blas_thread():
-        yield
-
-
-class Model:
-    """A classifier to explain. It is safe to share between threads.
-
-    An image is an array, a file's path or a file's bytes. Beside its own options, every call takes `input`, `window`,
-    `region`, `region_labels`, `segment`, `model_digest`, and a `timeout` or a `job`.
+    Keywords are keys of the contract, and override those in a file's `.toml`. `device` applies to `.onnx` files.
     """
 
-    def __init__(self, classifier: Classifier, limits: Limits) -> None:
-        self.classifier = classifier
+    def open_black_box() -> BlackBox:
+        black_box = load_black_box(path, contract, device)
+        return replace(black_box, name=name) if name else black_box
+
+    with Call(str(id(path)), job).active(), one_blas_thread():
+        return Model(open_black_box(), limits or Limits(), open_black_box)
+
+
+class Model(Explainer):
+    """A model in this process. If a module is trained or an endpoint's model replaced, it is loaded again."""
+
+    def __init__(self, black_box: BlackBox, limits: Limits, reopen: Callable[[], BlackBox] | None = None) -> None:
+        self.black_box = black_box
         self.limits = limits
-        self.name = classifier.name
-        self.digest = classifier.digest
-        self.weights_digest = classifier.weights_digest
-        self.labels = list(classifier.labels)
-        self.device = classifier.network.device.name
-        self.seconds_a_forward = 0.0  # of one worker; `warm_up` measures it
+        self.name = black_box.name
+        self.seconds_a_forward = 0.0  # of one of the device's workers; `warm_up` measures it
+        self._reopen = reopen
+        self._reopening = threading.Lock()
 
-    def predict(self, image: Source, **options: Any) -> Prediction:
-        case, rest = self.open_case(image, (), options)
-        if rest:
-            raise InvalidInput(f"{min(rest)!r}: not an option of predict")
-        with case.call.active():
-            probabilities = case.probabilities
-        return Prediction(
-            probabilities=probabilities,
-            outputs=case.outputs,
-            labels=self.labels,
-            target=case.top.classes[0],
-            label=case.top.label,
-            score=float(case.scores[0]),
-            forwards=case.call.forwards,
-            warnings=case.chip.notes.warnings,
-            provenance=case.provenance,
-        )
+    def info(self) -> ModelInfo:
+        return describe(self._current())
 
-    @overload
-    def explain(
-        self, image: Source, *, targets: Sequence[TargetSpec], method: str | None = None, **options: Any
-    ) -> list[Explanation]: ...
+    @property
+    def labels(self) -> list[str]:
+        return list(self.black_box.labels)
 
-    @overload
-    def explain(
-        self, image: Source, *, target: TargetSpec | None = None, method: str | None = None, **options: Any
-    ) -> Explanation: ...
+    @property
+    def digest(self) -> str:
+        return self._current().digest
 
-    def explain(
-        self,
-        image: Source,
-        *,
-        target: TargetSpec | None = None,
-        targets: Sequence[TargetSpec] | None = None,
-        method: str | None = None,
-        **options: Any,
-    ) -> Explanation | list[Explanation]:
-        """A map for `target` (the top class by default), or a list of maps for `targets` from the same forwards."""
-        case, options = self.open_case(image, _one_or_other(target, targets), options)
-        with _running(case.call):
-            explanations = explain(case, make_recipe(case, method, options))
-        return explanations[0] if targets is None else explanations
+    @property
+    def weights_digest(self) -> str:
+        return self._current().weights_digest
 
-    def explain_stream(
-        self,
-        image: Source,
-        *,
-        target: TargetSpec | None = None,
-        targets: Sequence[TargetSpec] | None = None,
-        method: str | None = None,
-        **options: Any,
-    ) -> Iterator[Any]:
-        """What `explain` returns, from ever more masks. The last is its answer; stop sooner at any time."""
-        case, options = self.open_case(image, _one_or_other(target, targets), options)
-        steps = explain_progressively(case, make_recipe(case, method, options), previews=True)
-        while explanations := _running(case.call)(next)(steps, None):
-            yield explanations[0] if targets is None else explanations
+    @property
+    def device(self) -> str:
+        return self.black_box.network.place
 
-    def evaluate(
-        self,
-        image: Source,
-        saliency: Source | None = None,
-        *,
-        target: TargetSpec | None = None,
-        method: str | None = None,
-        **options: Any,
-    ) -> Evaluation:
-        """Score a map of yours for `target`, or else the map that `method` makes."""
-        if saliency is not None and method is not None:
-            raise InvalidInput("method: give a saliency map or a method, not both; compare takes several")
-        maps, methods = ({}, [method or DEFAULT_METHOD]) if saliency is None else ({"saliency": saliency}, [])
-        (evaluation,) = self.compare(image, maps=maps, methods=methods, target=target, **options).values()
-        return evaluation
-
-    def compare(
-        self,
-        image: Source,
-        *,
-        maps: Mapping[str, Source] | None = None,
-        methods: Sequence[MethodSpec] = (),
-        target: TargetSpec | None = None,
-        **options: Any,
-    ) -> dict[str, Evaluation]:
-        """Score several maps and methods under one protocol."""
-        if isinstance(methods, str) or not (maps or methods):
-            raise InvalidInput("methods: give a list of at least one method, or maps")
-        if maps and target is None:
-            raise InvalidInput("target: say which class the map explains")
-        case, options = self.open_case(image, _listed(target), options)
-        with _running(case.call):
-            return compare(case, maps or {}, methods, options)
-
-    def open_case(
-        self, image: Source, targets: Sequence[TargetSpec], options: Mapping[str, Any]
-    ) -> tuple[Case, dict[str, Any]]:
-        """The case that a call describes, and the options that are left for the call itself."""
-        rest = dict(options)
-        call = Call(self.digest, rest.pop("job", None), rest.pop("timeout", None))
-        if (pinned := rest.pop("model_digest", None)) not in (None, self.digest):
-            cause = (
-                "that one covers only its weights, not its contract"
-                if pinned == self.weights_digest
-                else "it has changed"
-            )
-            raise DigestMismatch(f"model_digest: {self.name} has the digest {self.digest}; {cause}")
-        self.limits.check("targets", len(targets), "targets")
-        with call.active():
-            chip = prepare_chip(image, self.classifier, self.limits, rest.pop("input", None), rest.pop("window", None))
-            region, labels = rest.pop("region", None), rest.pop("region_labels", None)
-            regions = None if region is None else read_regions(region, labels, chip, self.limits)
-            if rest.pop("segment", False):
-                if regions:
-                    raise InvalidInput("segment: give a region or ask for the segmentation, not both")
-                regions = segmented(chip)
-        return Case(self.classifier, chip, call, self.limits, targets, regions), rest
+    def predict_each(
+        self, images: Sequence[tuple[Image, Mapping[str, Any]]], **options: Any
+    ) -> list[Prediction | MasklightError]:
+        """A batch in which each image has its own `input`, `window` and `model_digest`."""
+        with self._running(self._new_call(options)):
+            black_box = self._current()
+            readers = (functools.partial(self._read_to_predict, black_box, image, own) for image, own in images)
+            self._expect(options, len(images))
+            predictions = list(predict_in_batches(readers))
+            _check_unchanged(black_box)
+        return predictions
 
     def warm_up(self, job: Job | None = None) -> None:
         """Pay now for what a first call would: imports, mask graphs and, on CUDA, the default calls' batch shapes."""
-        spec, device, job = self.classifier.input, self.classifier.network.device, job or Job()
-        pixels = np.random.default_rng(0).random((spec.channels, *self.classifier.probe_size), np.float32)
+        spec, network, job = self.black_box.input, self.black_box.network, job or Job()
+        pixels = np.random.default_rng(0).random((spec.channels, *self.black_box.probe_size), np.float32)
         image = spec.arrange(spec.normalise(pixels)[None])
-        own = Model(self.classifier, Limits())  # the operator's limits are for callers
+        own = Model(self.black_box, Limits())  # the operator's limits are for callers
         own.compare(image, input="model", methods=["auto", "c-rise", "mfpp"], masks=6, steps=1, thresholds=[], job=job)
-        if device.name == "cuda":
+        if network.device.name == "cuda":
             own.compare(image, input="model", methods=["auto", "rise"], job=job)
-        seconds, done = job.account.seconds, job.done
-        own.explain(image, input="model", method="rise", masks=2 * device.batch_size(pixels.size), job=job)
-        self.seconds_a_forward = (job.account.seconds - seconds) / (job.done - done)
+        if network.shares_workers:
+            seconds, done = job.account.seconds, job.done
+            own.explain(image, input="model", method="rise", masks=2 * network.usual_batch_size(pixels.size), job=job)
+            self.seconds_a_forward = (job.account.seconds - seconds) / (job.done - done)
+
+    @contextlib.contextmanager
+    def stopped_on_leaving(self) -> Iterator[dict[str, Any]]:
+        job = Job()
+        try:
+            yield {"job": job}
+        finally:
+            job.cancel()
+
+    def _invalid(self, message: str) -> MasklightError:
+        return InvalidInput(message)
+
+    def _predict(self, image: Image, options: dict[str, Any]) -> Prediction:
+        with self._new_call(options).active():
+            self._expect(options, 1)
+            return predict(self._read_to_predict(self._current(), image, options))
+
+    def _predict_batch(self, images: list[Image], options: dict[str, Any]) -> list[Prediction | MasklightError]:
+        return self.predict_each([(image, options) for image in images], **options)
+
+    def _explain(
+        self, image: Image, targets: list[Target], options: dict[str, Any], *, previews: bool
+    ) -> Iterator[list[Explanation]]:
+        call, own = self._new_call(options), _own_options(options)
+        with self._running(call):
+            inputs = self._read(self._current(), image, targets, options)
+            recipe = make_recipe(inputs, own.pop("method", None), own)
+            self._expect(options, recipe.expected_forwards(self._forwards_a_second))
+            steps = explain_progressively(observe(inputs), recipe, call.started, previews=previews)
+        while True:
+            with self._running(call):  # not across the yield, where the caller's own code runs
+                if not (explanations := next(steps, None)):
+                    return
+                _check_unchanged(inputs.black_box)
+            yield explanations
+
+    def _compare(
+        self,
+        image: Image,
+        maps: Mapping[str, Image],
+        methods: Sequence[MethodSpec],
+        target: Target | None,
+        options: dict[str, Any],
+    ) -> Comparison:
+        if maps and target is None:
+            raise InvalidInput("target: say which class the map explains")
+        with self._running(self._new_call(options)):
+            inputs = self._read(self._current(), image, [] if target is None else [target], options)
+            plan = make_plan(inputs, maps, methods, _own_options(options))
+            self._expect(options, plan.expected_forwards(self._forwards_a_second))
+            comparison = compare(observe(inputs), plan)
+            _check_unchanged(inputs.black_box)
+        return comparison
+
+    def _current(self) -> BlackBox:
+        known = self.black_box
+        if self._reopen and known.network.has_changed():
+            with self._reopening:
+                if self.black_box is known:
+                    self.black_box = self._reopen()
+        return self.black_box
+
+    def _new_call(self, options: Mapping[str, Any]) -> Call:
+        return Call(self.black_box.digest, options.get("job") or Job(options.get("progress")), options.get("timeout"))
+
+    @contextlib.contextmanager
+    def _running(self, call: Call) -> Iterator[None]:
+        with call.active(), one_blas_thread():
+            yield
+
+    def _expect(self, options: Mapping[str, Any], forwards: int) -> None:
+        if (job := options.get("job")) and self.black_box.network.shares_workers:
+            job.expect(forwards, forwards * self.seconds_a_forward)
+
+    @property
+    def _forwards_a_second(self) -> float:
+        return self.black_box.network.workers.count / self.seconds_a_forward if self.seconds_a_forward else 0
+
+    def _read(self, black_box: BlackBox, image: Image, targets: list[Target], options: Mapping[str, Any]) -> Inputs:
+        if (pinned := options.get("model_digest")) not in (None, black_box.digest):
+            is_weights = pinned == black_box.weights_digest
+            cause = "that one covers only its weights, not its contract" if is_weights else "it has changed"
+            raise DigestMismatch(f"model_digest: {self.name} has the digest {black_box.digest}; {cause}")
+        return read_inputs(black_box, self.limits, image, targets, options)
+
+    def _read_to_predict(self, black_box: BlackBox, image: Image, options: Mapping[str, Any]) -> Inputs:
+        if unknown := _own_options(options):
+            raise InvalidInput(f"{min(unknown)!r}: not an option of predict")
+        return self._read(black_box, image, [], options)
 
 
-def _one_or_other(target: TargetSpec | None, targets: Sequence[TargetSpec] | None) -> Sequence[TargetSpec]:
-    if targets is not None and (target is not None or isinstance(targets, str | int) or not len(targets)):
-        raise InvalidInput("targets: give a list of at least one, and no target beside it")
-    return _listed(target) if targets is None else targets
+def _own_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are left for the method and the metrics."""
+    common = (*CALL_OPTIONS, *IMAGE_OPTIONS)
+    return {key: value for key, value in options.items() if key not in common and value is not None}
 
 
-def _listed(target: TargetSpec | None) -> list[TargetSpec]:
-    return [] if target is None else [target]
+def _check_unchanged(black_box: BlackBox) -> None:
+    if black_box.network.has_changed():
+        raise DigestMismatch(f"{black_box.name} changed during the call, whose result would mix two models; call again")

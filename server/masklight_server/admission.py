@@ -3,9 +3,9 @@
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from masklight import Job, LimitExceeded, MasklightError
+from masklight import Job, LimitExceeded, MasklightError, Reason
 from masklight_server.callers import Callers
 from masklight_server.memory import MIB, Memory, NoMemory
 from masklight_server.settings import Settings
@@ -16,6 +16,8 @@ DELAY_FOR_MEMORY = 1
 
 
 class Overloaded(MasklightError):
+    reason = Reason.OVERLOADED
+
     def __init__(self, cause: str, retry_after: float) -> None:
         super().__init__(f"overloaded: {cause}; retry in {retry_after:.1f} s")
         self.retry_after = retry_after
@@ -24,16 +26,20 @@ class Overloaded(MasklightError):
 class Ticket(Job):
     """The job of a call on the server, with what it was expected to cost."""
 
-    def __init__(self, reserve: Callable[..., contextlib.AbstractContextManager[None]], batch_timeout: float) -> None:
+    def __init__(self, admission: "Admission", batch_timeout: float) -> None:
         super().__init__()
         self.batch_timeout = batch_timeout
         self.bytes = 0
         self.expected_seconds = 0.0  # of all the workers
         self.expected_forwards = 0
-        self._reserve = reserve
+        self.remote_model: str | None = None
+        self._admission = admission
+
+    def expect(self, forwards: int, worker_seconds: float) -> None:
+        self._admission.admit_work(self, forwards, worker_seconds)
 
     def reserving(self, size: int, batches: Sequence[int] = ()) -> contextlib.AbstractContextManager[None]:
-        return self._reserve(self, size, batches)
+        return self._admission.reserving(self, size, batches)
 
     def seconds_left(self, workers: int) -> float:
         """Once a call is under way, its own pace says more than the estimate."""
@@ -67,7 +73,7 @@ class Admission:
             return [ticket.seconds_left(self._workers) for ticket in self._tickets - set(self._callers.stalled())]
 
     def new_ticket(self) -> Ticket:
-        return Ticket(self._reserving, self._settings.max_batch_seconds)
+        return Ticket(self, self._settings.max_batch_seconds)
 
     @contextlib.contextmanager
     def seated(self, ticket: Ticket) -> Iterator[None]:
@@ -82,17 +88,26 @@ class Admission:
             with self._lock:
                 self._tickets.discard(ticket)
 
-    def admit(self, ticket: Ticket, size: int, forwards: int, worker_seconds: float) -> None:
-        seconds = worker_seconds / self._workers
+    def admit(self, ticket: Ticket, size: int, remote_model: str | None) -> None:
+        """A remote model gets at most half of the seats that other endpoints leave, so dead ones never hold all."""
         with self._lock:
             while self.bytes and self.bytes + size > self._settings.max_queued_bytes:
                 if not self._evict_stalled(most=1):
                     raise self._refusal(f"requests of {self.bytes:,} bytes are in memory")
+            remote = [other.remote_model for other in self._tickets if other.remote_model]
+            fellows = remote.count(remote_model or "")
+            if remote_model and fellows >= max(1, (self._settings.max_calls - len(remote) + fellows) // 2):
+                raise self._refusal(f"{fellows} calls are waiting for that model's endpoint")
+            ticket.bytes, ticket.remote_model = size, remote_model
+
+    def admit_work(self, ticket: Ticket, forwards: int, worker_seconds: float) -> None:
+        seconds = worker_seconds / self._workers
+        with self._lock:
             # Calls take turns, so no other can delay this one by more than its own length.
             delays = [min(left, seconds) for left in self.seconds_left() if left]
             if len(delays) >= ALWAYS_ADMITTED and sum(delays) > self._settings.max_queued_seconds:
                 raise self._refusal(f"this call would wait {sum(delays):.1f} s for others")
-            ticket.bytes, ticket.expected_forwards, ticket.expected_seconds = size, forwards, seconds
+            ticket.expected_forwards, ticket.expected_seconds = forwards, seconds
 
     def wait_until_idle(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -100,7 +115,7 @@ class Admission:
             time.sleep(0.01)
 
     @contextlib.contextmanager
-    def _reserving(self, ticket: Ticket, size: int, batches: Sequence[int]) -> Iterator[None]:
+    def reserving(self, ticket: Ticket, size: int, batches: Sequence[int]) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             try:
                 stack.enter_context(self._memory.reserving(ticket, size, batches))

@@ -17,10 +17,11 @@ ImageRequest = pb.PredictRequest | pb.ExplainRequest | pb.EvaluateRequest
 RESERVED = frozenset(
     [
         *("self", "image", "input", "window", "region", "region_labels", "segment", "model_digest", "job", "timeout"),
+        *("progress", "request_id"),
         *("method", "methods", "maps", "name", "target", "targets"),
     ]
 )
-STRUCT_FIELDS = ("options", "details", "protocol")
+STRUCT_FIELDS = ("options", "details", "protocol", "contract")
 MESSAGE_MAPS = {"baselines": pb.Evaluation, "ablations": pb.Ablation}  # whose values can't be given as dictionaries
 
 

@@ -16,17 +16,16 @@ import grpc
 import masklight
 from masklight import Job
 from masklight_client import InvalidArgument
-from masklight_client.errors import REQUEST_ID, RETRY_DELAY
+from masklight_client.errors import REASON, REQUEST_ID, RETRY_DELAY
 from masklight_client.v1 import masklight_pb2 as pb
 from masklight_client.wire import SERVICE
 from masklight_server.admission import Admission, Overloaded
 from masklight_server.callers import Callers
+from masklight_server.explanation_metrics import ExplanationMetrics
 from masklight_server.metrics import Metrics
 from masklight_server.parsing import parse_request
-from masklight_server.reasoning import Reasoning
 from masklight_server.service import Service
 from masklight_server.store import Store, UnknownModel
-from masklight_server.workload import expected_forwards
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +58,7 @@ class Edge:
 
         So a request stays unread until its call is admitted, and the call lasts until its answer has been taken.
         """
-        service = Service(self._store, Reasoning(self._metrics.registry))
+        service = Service(self._store, ExplanationMetrics(self._metrics.registry))
         handlers: dict[str, Any] = {}
         for rpc, method in SERVICE.methods_by_name.items():
             handle = getattr(service, re.sub(r"\B([A-Z])", r"_\1", rpc).lower())
@@ -89,8 +88,8 @@ class Edge:
                 message, size = self._receive(rpc, messages, context, job)
                 request = getattr(message, "request", message)
                 if model := self._store.models.get(getattr(request, "model", "")):
-                    name, forwards = model.name, expected_forwards(request, model)
-                    self._admission.admit(job, size, forwards, forwards * model.seconds_a_forward)
+                    name = model.name
+                    self._admission.admit(job, size, None if model.black_box.network.shares_workers else name)
                 # Its images are copied out of the message.
                 with job.reserving(size), contextlib.closing(responses(message, job)) as contents:
                     for content in contents:
@@ -101,9 +100,7 @@ class Edge:
             code, text = _status(failure, request_id)
             context.set_code(code)
             context.set_details(text.encode(errors="replace")[:LONGEST_MESSAGE].decode(errors="ignore"))
-            if isinstance(failure, Overloaded):
-                delay = str(round(1000 * failure.retry_after))
-                context.set_trailing_metadata(((REQUEST_ID, request_id), (RETRY_DELAY, delay)))
+            context.set_trailing_metadata(((REQUEST_ID, request_id), *_trailers(failure)))
             traceback.clear_frames(failure.__traceback__)  # frees its arrays now, not when the collector next runs
         finally:
             if code == grpc.StatusCode.CANCELLED and context.time_remaining() < 0.01:
@@ -146,6 +143,13 @@ def _with_progress(rpc: str, handle: Handler, envelope: Any, job: Job) -> Iterat
             if response.result() is None:
                 return
             yield update(response.result())
+
+
+def _trailers(failure: Exception) -> Iterator[tuple[str, str]]:
+    if isinstance(failure, masklight.MasklightError):
+        yield REASON, failure.reason.value
+    if isinstance(failure, Overloaded):
+        yield RETRY_DELAY, str(round(1000 * failure.retry_after))
 
 
 def _status(failure: Exception, request_id: str) -> tuple[grpc.StatusCode, str]:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import masklight
 from masklight import Job, Limits, Model, ModelError
-from masklight.describe import method_infos
 from masklight_server.folder import TryLater
 from masklight_server.memory import MIB, Memory, NoMemory
 
@@ -32,5 +31,5 @@ def load_to_serve(path: Path, device: str, limits: Limits, memory: Memory, batch
         raise ModelError(
             f"{lack} to load, and the server has {max(0, lack.room) / MIB:,.0f} MiB; give it more"
         ) from None
-    method_infos(model.classifier)  # looks for the feature layers now, rather than in every first ListModels at once
+    model.info()  # looks for the feature layers now, rather than in every first ListModels at once
     return model

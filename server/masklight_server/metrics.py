@@ -8,8 +8,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from masklight import __version__
-from masklight.runtime.device import Device
-from masklight.runtime.nvidia import nvidia_driver
+from masklight.devices.device import Device
+from masklight.devices.nvidia import nvidia_driver
 from masklight_server.admission import Admission
 from masklight_server.memory import Memory
 from masklight_server.store import Store

@@ -14,7 +14,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from masklight import DeviceError, Limits, MasklightError
-from masklight.runtime.device import Device
+from masklight.devices.device import Device
 from masklight_client.addresses import is_loopback
 from masklight_client.wire import SERVICE
 from masklight_server.admission import Admission

@@ -2,21 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 
-from masklight import Explanation, Job, __version__
-from masklight.describe import method_infos
+from masklight import Explanation, Job, LimitExceeded, MasklightError
+from masklight.calls.describe import describe
 from masklight_client.v1 import masklight_pb2 as pb
 from masklight_client.wire import to_struct
 from masklight_server import convert
-from masklight_server.reasoning import Reasoning
+from masklight_server.explanation_metrics import ExplanationMetrics
 from masklight_server.store import Store
 
+MOST_PREDICTIONS = 256
 COPIES_TO_SEND = 5  # of a map, from its array through protobuf to gRPC's buffers
 
 
 class Service:
-    def __init__(self, store: Store, reasoning: Reasoning) -> None:
+    def __init__(self, store: Store, metrics: ExplanationMetrics) -> None:
         self._store = store
-        self._reasoning = reasoning
+        self._metrics = metrics
 
     def explain(self, request: pb.ExplainRequest, job: Job) -> pb.ExplainResponse:
         explanations = _listed(self._store.get(request.model).explain(**convert.explain_arguments(request), job=job))
@@ -46,23 +47,29 @@ class Service:
 
     def predict(self, request: pb.PredictRequest, job: Job) -> pb.PredictResponse:
         prediction = self._store.get(request.model).predict(**convert.predict_arguments(request), job=job)
-        self._reasoning.observe_prediction(request.model, prediction.label, prediction.score)
+        self._metrics.observe_prediction(request.model, prediction.label, prediction.score)
         return pb.PredictResponse(prediction=convert.encode(prediction))
+
+    def predict_many(self, request: pb.PredictManyRequest, job: Job) -> pb.PredictManyResponse:
+        if len(request.requests) > MOST_PREDICTIONS:
+            raise LimitExceeded(f"requests: send at most {MOST_PREDICTIONS} at once, not {len(request.requests):,}")
+        arguments = [convert.predict_arguments(each) for each in request.requests]
+        response = pb.PredictManyResponse()
+        for result in self._store.get(request.model).predict_each(
+            [(own.pop("image"), own) for own in arguments], job=job
+        ):
+            if isinstance(result, MasklightError):
+                response.results.add(error=str(result), reason=result.reason.value)
+            else:
+                self._metrics.observe_prediction(request.model, result.label, result.score)
+                response.results.add(prediction=convert.encode(result))
+        return response
 
     def list_models(self, request: pb.ListModelsRequest, job: Job) -> pb.ListModelsResponse:
         models, failures = self._store.models, self._store.failures
+        # As they were last seen: `Model.info` would ask each endpoint, and wait for a dead one.
         served = [
-            pb.ModelInfo(
-                name=name,
-                digest=model.digest,
-                weights_digest=model.weights_digest,
-                version=__version__,
-                device=model.device,
-                labels=model.labels,
-                contract=to_struct(model.classifier.contract),
-                methods=convert.encode(method_infos(model.classifier)),
-            )
-            for name, model in models.items()
+            pb.ModelInfo(**convert.encode(describe(model.black_box)) | {"name": name}) for name, model in models.items()
         ]
         failed = [
             pb.ModelInfo(name=name, error=failures[name], contract=to_struct({})) for name in failures.keys() - models
@@ -71,9 +78,9 @@ class Service:
 
     def _observe(self, model: str, explanations: Sequence[Explanation]) -> None:
         for first in explanations[:1]:
-            self._reasoning.observe_prediction(model, first.top_label, first.top_score)
+            self._metrics.observe_prediction(model, first.top_label, first.top_score)
         for explanation in explanations:
-            self._reasoning.observe_map(model, explanation)
+            self._metrics.observe_map(model, explanation)
 
 
 def _explain_response(explanations: list[Explanation], job: Job) -> pb.ExplainResponse:

@@ -3,11 +3,15 @@
 import threading
 from collections.abc import Mapping
 
-from masklight import MasklightError, Model, ModelError
+from masklight import MasklightError, Model, ModelError, Reason
 
 
 class UnknownModel(MasklightError):
-    pass
+    reason = Reason.UNKNOWN_MODEL
+
+
+class NotLoaded(ModelError):
+    reason = Reason.MODEL_NOT_LOADED
 
 
 class Store:
@@ -33,5 +37,5 @@ class Store:
         if name in models:
             return models[name]
         if name in failures:
-            raise ModelError(f"model: {name} didn't load: {failures[name]}")
+            raise NotLoaded(f"model: {name} didn't load: {failures[name]}")
         raise UnknownModel(f"model: there is no {name!r:.80}; choose among {', '.join(models) or 'none yet'}")

@@ -1,10 +1,13 @@
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from masklight_cli.options import FOLDER, method_options, model_options
+
+if TYPE_CHECKING:
+    from masklight import AuditResult
 
 NOT_PASSED = 3  # 1 and 2 are errors
 
@@ -47,36 +50,28 @@ def audit(
 
     IMAGES is a folder of class folders, a flat folder, or a CSV manifest. Run the same command again to resume.
     """
-    from masklight_cli.audit import manifest, run, sources
-    from masklight_cli.audit.examine import make_examiner
-    from masklight_cli.connection import reach_model, sdk_options
+    import masklight
+    from masklight_cli.connection import keywords, reach_model
 
     if shard and fail_on_clutter:
         raise click.UsageError("one shard has no verdict; give --fail-on-clutter to merge")
-    if images.resolve() in (out.resolve(), (out / "results.csv").resolve()):
-        raise click.UsageError("--out would write over IMAGES; choose another folder")
-    refuse_to_overwrite(out)
-    if images.resolve() in out.resolve().parents and out.exists() and (inside := sources.read_folder(out, [])):
-        raise click.UsageError(
-            f"--out lies in IMAGES and holds images, such as {inside[0].path}; choose another folder"
+    concurrency = concurrency or 4 * ((parameters["server"] or "").count(",") + 1)
+    with reach_model(parameters) as model:
+        result = masklight.audit(
+            model,
+            images,
+            out=out,
+            regions=regions,
+            limit=limit,
+            shard=shard,
+            concurrency=concurrency,
+            **keywords(parameters),
         )
-    items = (
-        sources.read_folder(images, [regions] if regions else []) if images.is_dir() else manifest.read_manifest(images)
-    )
-    if not items:
-        raise click.ClickException(f"there is no image in {images}")
-    items = sources.with_regions(items, regions) if regions else items
-    replicas = (parameters["server"] or "").count(",") + 1
-    database = out / (f"shard-{shard[0]}-of-{shard[1]}.sqlite" if shard else sources.WHOLE)
-    with reach_model(parameters) as (client, model):
-        examiner = make_examiner(client, model, sdk_options(parameters))
-        items = sources.shuffled_across_classes(items, examiner.seed)[:limit]
-        examined = run.run(examiner, items, shard or (0, 1), database, concurrency or 4 * replicas)
-    click.echo(f"examined {examined:,} images in this run")
+    click.echo(f"examined {result.examined:,} images in this run")
     if shard:
-        click.echo(f"saved {database}; when all {shard[1]} shards are done, run masklight merge")
+        click.echo(f"saved shard {shard[0]} in {out}; when all {shard[1]} shards are done, run masklight merge")
     else:
-        finish(out, fail_on_clutter)
+        finish(result, fail_on_clutter)
 
 
 @click.command()
@@ -85,27 +80,30 @@ def audit(
 @gate_option
 def merge(folders: tuple[Path, ...], out: Path, fail_on_clutter: bool) -> None:
     """Join the shards of an audit that lie in FOLDERS, and write its results and report."""
-    from masklight_cli.audit import run
+    import masklight
 
-    refuse_to_overwrite(out)
-    run.merge(folders, out)
-    finish(out, fail_on_clutter)
+    finish(masklight.merge(folders, out=out), fail_on_clutter)
 
 
-def refuse_to_overwrite(out: Path) -> None:
-    from masklight_cli.audit.sources import WHOLE
+def finish(result: "AuditResult", fail_on_clutter: bool) -> None:
+    from masklight.auditing.outputs import HEADLINES
+    from masklight_cli.printing import print_warnings
 
-    for name in ("results.csv", "summary.json", "report.html"):
-        if (out / name).exists() and not (out / WHOLE).exists():
-            raise click.UsageError(f"{out / name} isn't from an audit that can be resumed; choose another --out")
-
-
-def finish(out: Path, fail_on_clutter: bool) -> None:
-    from masklight_cli.audit.outputs import print_summary, write_outputs
-
-    summary = write_outputs(out)
-    print_summary(summary, out)
+    summary = result.to_dict()
+    print_warnings(result.warnings)
+    click.echo(f"{summary['images']:,} images, {summary['failed']:,} failed")
+    if summary["accuracy_without_vehicle"] is not None:
+        click.echo(
+            f"accuracy {summary['accuracy']:.1%}, and {summary['accuracy_without_vehicle']:.1%} without the vehicle"
+        )
+    if summary["interval"]:
+        click.echo("kappa {:z.2f} (95% interval {:z.2f} to {:z.2f})".format(summary["kappa"], *summary["interval"]))
+    reason = summary["inconclusive_because"]
+    click.echo(HEADLINES[summary["relies_on_clutter"]] + (f" The reason: {reason}." if reason else ""))
+    if summary["flagged_classes"]:
+        click.echo(f"It does so for {', '.join(map(repr, summary['flagged_classes']))}.")
+    click.echo(f"saved {result.out / 'report.html'}, with results.csv, summary.json and the maps")
     if summary["failed"] == summary["images"]:
         raise click.ClickException("every image failed")
-    if fail_on_clutter and summary["relies_on_clutter"] is not False:
+    if fail_on_clutter and result.verdict != "pass":
         raise click.exceptions.Exit(NOT_PASSED)

@@ -21,25 +21,22 @@ USUAL_METHODS = ("auto", "rise", "c-rise", "fast-mfpp", "occlusion", "lime", "gr
 @click.option("--out", type=OUT_FILE, help="Where to draw the maps (.png). By default IMAGE's stem + -compare.png.")
 def compare(image: Path, methods: tuple[str, ...], out: Path | None, as_json: bool, **parameters: Any) -> None:
     """Draw several methods' maps of IMAGE side by side, with their scores."""
-    from masklight_cli import figures, pictures, printing
+    from masklight_cli import printing
     from masklight_cli.connection import connect
 
     out = out or Path(f"{image.stem}-compare.png")
     check_outputs((out,), (".png",), image, parameters["region"])
-    with connect(parameters) as connection:
+    with connect(parameters) as (model, options):
         names = [name.strip() for joined in methods for name in joined.split(",")]
         if not names:
-            models = [info for info in connection.client.list_models() if info.name == connection.model]
-            unavailable = {method.name for info in models for method in info.methods if method.unavailable}
+            unavailable = {method.name for method in model.info().methods if method.unavailable}
             names = [name for name in USUAL_METHODS if name not in unavailable]
-        results = connection.client.compare(connection.model, image, methods=names, **connection.options)
+        results = model.compare(image, methods=names, **options)
 
-    (size,) = {result.explanation.saliency.shape for result in results.values() if result.explanation}
-    picture = pictures.read_picture(image, size, parameters["window"], parameters["input"])
-    figures.save(figures.comparison_figure([(picture, results)]), out)
+    printing.save_figure(results.plot(), out)
     printing.print_warnings(f"{name}: {warning}" for name, result in results.items() for warning in result.warnings)
     if as_json:
-        printing.print_json({name: printing.as_plain(result) for name, result in results.items()})
+        printing.print_json(results.to_dict(maps=False))
     else:
         printing.print_scores(list(results.values()))
         click.echo(f"\nsaved {out}")

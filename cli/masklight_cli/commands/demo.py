@@ -18,19 +18,19 @@ AUDITED_A_CLASS = 20
 )
 def demo(out: Path) -> None:
     """Explain and score simulated SAR chips through a real server, then audit the model."""
-    from masklight import Limits
-    from masklight_cli import figures
-    from masklight_cli.connection import private_server
+    import masklight
+    from masklight_api.figures import comparison_figure
     from masklight_cli.demo.samples import MODEL, save_data_set, save_samples
-    from masklight_cli.printing import print_table
+    from masklight_cli.demo.server import privately_served
+    from masklight_cli.printing import print_table, save_figure
 
     if not (out / MODEL.name).exists() and any((out / name).exists() for name in ("chips", "regions", "tank.png")):
         raise click.UsageError(f"{out} holds chips that the demo would write over; choose another --out")
     model_file, chips = save_samples(out)
-    with private_server(str(model_file), "auto", Limits()) as (client, model):
-        click.echo(f"Explaining {len(chips)} simulated chips on {client.list_models()[0].device}\n")
+    with privately_served(masklight.load(model_file)) as model:
+        click.echo(f"Explaining {len(chips)} simulated chips on {model.info().device}\n")
         results = [
-            client.compare(model, chip.pixels, methods=METHODS, region=chip.regions, baselines=True, seed=seed)
+            model.compare(chip.pixels, methods=METHODS, region=chip.regions, baselines=True, seed=seed)
             for seed, chip in enumerate(chips)
         ]
 
@@ -41,10 +41,7 @@ def demo(out: Path) -> None:
             rows.append([chip.label, each.label, each.name, *scores])
     print_table(["chip", "prediction", "map", "insertion", "deletion", "overall", "on target", "peak on target"], rows)
 
-    figure = figures.comparison_figure(
-        [(chip.pixels / 255, result) for chip, result in zip(chips, results, strict=True)]
-    )
-    figures.save(figure, out / "demo.png", dpi=90)
+    save_figure(comparison_figure(results), out / "demo.png", dpi=90)
     click.echo(f"\nsaved {out / 'demo.png'}\n\nAuditing the model: does it see the vehicle, or the clutter?\n")
     save_data_set(out, AUDITED_A_CLASS)
     arguments = [out / "chips", "--regions", out / "regions", "--model", model_file, "--out", out / "audit"]

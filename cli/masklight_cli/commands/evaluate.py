@@ -18,23 +18,13 @@ def evaluate(image: Path, saliency: Path | None, out: Path | None, as_json: bool
     from masklight_cli.connection import connect
 
     check_outputs((out,) if out else (), (".png",), image, saliency, parameters["region"])
-    with connect(parameters) as connection:
-        result = connection.client.evaluate(connection.model, image, saliency, **connection.options)
+    with connect(parameters) as (model, options):
+        result = model.evaluate(image, saliency, **options)
 
     printing.print_warnings(result.warnings)
     if as_json:
-        printing.print_json(printing.as_plain(result))
+        printing.print_json(result.to_dict(maps=False))
     else:
         printing.print_scores([result])
     if out:
-        from masklight.images.formats import read_samples
-        from masklight_cli import figures, pictures
-
-        if result.insertion_curve is None:
-            raise click.BadParameter("there are no curves to draw without insertion-deletion", param_hint="--out")
-        if result.explanation:
-            values = result.explanation.saliency
-        else:
-            values = read_samples(saliency or b"", pictures.ALREADY_CHECKED).decoded()[0].squeeze().astype("float32")
-        picture = pictures.read_picture(image, values.shape, parameters["window"], parameters["input"])
-        figures.save(figures.curves_figure(picture, values, result), out)
+        printing.save_figure(result.plot(), out)

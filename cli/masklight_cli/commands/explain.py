@@ -17,6 +17,7 @@ def explain(image: Path, out: tuple[Path, ...], errors: Path | None, as_json: bo
     """Make a saliency map for IMAGE."""
     import numpy as np
 
+    from masklight_api.results import headline
     from masklight_cli import printing
     from masklight_cli.connection import connect
 
@@ -24,9 +25,9 @@ def explain(image: Path, out: tuple[Path, ...], errors: Path | None, as_json: bo
     check_outputs((errors,) if errors else (), (".npy",), image, parameters["region"], option="--standard-error")
     if errors in out:
         raise click.UsageError("--out and --standard-error name the same file")
-    with connect(parameters) as connection:
-        options = connection.options | {"standard_error": errors is not None}
-        result = connection.client.explain(connection.model, image, target=options.pop("target", None), **options)
+    with connect(parameters) as (model, options):
+        options["standard_error"] = errors is not None
+        result = model.explain(image, target=options.pop("target", None), **options)
 
     def save_array(path: Path, values: Any) -> None:
         with path.open("wb") as file:  # given a path, NumPy would add .npy to .NPY
@@ -38,18 +39,15 @@ def explain(image: Path, out: tuple[Path, ...], errors: Path | None, as_json: bo
         if path.suffix.lower() == ".npy":
             save_array(path, result.saliency)
         else:
-            from masklight_cli import figures, pictures
-
-            picture = pictures.read_picture(image, result.saliency.shape, parameters["window"], parameters["input"])
-            figures.save(figures.explanation_figure(picture, result), path)
+            printing.save_figure(result.plot(), path)
 
     printing.print_warnings(result.warnings)
     if as_json:
-        printing.print_json(printing.as_plain(result))
+        printing.print_json(result.to_dict(maps=False))
         return
     row, column = np.unravel_index(result.saliency.argmax(), result.saliency.shape)
     peak = f"; the peak is at row {row}, column {column}" if result.saliency.max() > 0 else ""
-    click.echo(printing.headline(result))
+    click.echo(headline(result))
     cost = f"{result.forwards:,} forwards on {result.provenance.device}"
     click.echo(f"{result.method}, {cost}; stability {result.stability:.2f}{peak}")
     click.echo(f"saved {', '.join(map(str, out))}" if out else "use --out to save the map (.npy) or a figure (.png)")

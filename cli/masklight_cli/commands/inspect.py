@@ -24,9 +24,9 @@ def inspect(model: Path, image: Path | None, device: str, toml: bool, **paramete
 
     loaded = masklight.load(model, device=device, limits=take_limits(parameters))
     if toml:
-        click.echo(inspection.starter_contract(loaded.classifier))
+        click.echo(inspection.starter_contract(loaded.black_box))
         return
     inspection.print_model(loaded)
-    click.echo(f"\nA starter {model.with_suffix('.toml').name}:\n\n{inspection.starter_contract(loaded.classifier)}")
+    click.echo(f"\nA starter {model.with_suffix('.toml').name}:\n\n{inspection.starter_contract(loaded.black_box)}")
     if image:
         inspection.print_prediction(image, loaded.predict(image, **parameters))

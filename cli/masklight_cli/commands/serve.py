@@ -77,8 +77,8 @@ def serve(models: Path, device: str, reload_seconds: float, grace_seconds: float
     on_stop_signal(lambda: os._exit(0))  # until the server is up, there is nothing to drain
 
     from masklight import DeviceError
-    from masklight.runtime.blas import one_blas_thread
-    from masklight.runtime.device import open_device
+    from masklight.core.blas import one_blas_thread
+    from masklight.devices.device import open_device
     from masklight_cli.connection import take_limits
     from masklight_server.logs import log_as_json
     from masklight_server.server import Server

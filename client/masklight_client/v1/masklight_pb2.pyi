@@ -260,7 +260,7 @@ class Provenance(google.protobuf.message.Message):
     model_digest: builtins.str
     """A SHA-256 over the model's weights and its contract."""
     device: builtins.str
-    """"cpu" or "cuda"."""
+    """"cpu", "cuda" or "remote"."""
     precision: builtins.str
     """The arithmetic of the model, such as "float32"."""
     version: builtins.str
@@ -367,6 +367,39 @@ class ExplainRequest(google.protobuf.message.Message):
 global___ExplainRequest = ExplainRequest
 
 @typing.final
+class Backdrop(google.protobuf.message.Message):
+    """What a figure draws under a map: the image, or its window, at no more than 512 pixels a side."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PICTURE_FIELD_NUMBER: builtins.int
+    REGIONS_FIELD_NUMBER: builtins.int
+    REGION_NAMES_FIELD_NUMBER: builtins.int
+    @property
+    def picture(self) -> global___Tensor:
+        """uint8, grey or RGB."""
+
+    @property
+    def regions(self) -> global___Tensor:
+        """With a region: uint8, of the picture's size. 0 is no object, and any other value 1 + an index into the names."""
+
+    @property
+    def region_names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The names of the objects."""
+
+    def __init__(
+        self,
+        *,
+        picture: global___Tensor | None = ...,
+        regions: global___Tensor | None = ...,
+        region_names: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["picture", b"picture", "regions", b"regions"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["picture", b"picture", "region_names", b"region_names", "regions", b"regions"]) -> None: ...
+
+global___Backdrop = Backdrop
+
+@typing.final
 class Explanation(google.protobuf.message.Message):
     """A saliency map for one target."""
 
@@ -422,6 +455,7 @@ class Explanation(google.protobuf.message.Message):
     SEEN_FIELD_NUMBER: builtins.int
     EVIDENCE_SHARE_FIELD_NUMBER: builtins.int
     AREA_SHARE_FIELD_NUMBER: builtins.int
+    BACKDROP_FIELD_NUMBER: builtins.int
     label: builtins.str
     """The target's label. A group's labels are joined by "+"."""
     score: builtins.float
@@ -478,6 +512,10 @@ class Explanation(google.protobuf.message.Message):
     def area_share(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
         """With a region: each named region's share of the pixels that the model sees."""
 
+    @property
+    def backdrop(self) -> global___Backdrop:
+        """For figures."""
+
     def __init__(
         self,
         *,
@@ -499,9 +537,10 @@ class Explanation(google.protobuf.message.Message):
         seen: global___Box | None = ...,
         evidence_share: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
         area_share: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
+        backdrop: global___Backdrop | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_informative", b"_informative", "_stability", b"_stability", "details", b"details", "informative", b"informative", "options", b"options", "provenance", b"provenance", "saliency", b"saliency", "seen", b"seen", "stability", b"stability", "standard_error", b"standard_error"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_informative", b"_informative", "_stability", b"_stability", "area_share", b"area_share", "details", b"details", "evidence_share", b"evidence_share", "forwards", b"forwards", "informative", b"informative", "label", b"label", "method", b"method", "options", b"options", "provenance", b"provenance", "saliency", b"saliency", "score", b"score", "seen", b"seen", "stability", b"stability", "standard_error", b"standard_error", "target", b"target", "top_label", b"top_label", "top_score", b"top_score", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_informative", b"_informative", "_stability", b"_stability", "backdrop", b"backdrop", "details", b"details", "informative", b"informative", "options", b"options", "provenance", b"provenance", "saliency", b"saliency", "seen", b"seen", "stability", b"stability", "standard_error", b"standard_error"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_informative", b"_informative", "_stability", b"_stability", "area_share", b"area_share", "backdrop", b"backdrop", "details", b"details", "evidence_share", b"evidence_share", "forwards", b"forwards", "informative", b"informative", "label", b"label", "method", b"method", "options", b"options", "provenance", b"provenance", "saliency", b"saliency", "score", b"score", "seen", b"seen", "stability", b"stability", "standard_error", b"standard_error", "target", b"target", "top_label", b"top_label", "top_score", b"top_score", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_informative", b"_informative"]) -> typing.Literal["informative"] | None: ...
     @typing.overload
@@ -839,6 +878,9 @@ class Evaluation(google.protobuf.message.Message):
     EXPLANATION_FIELD_NUMBER: builtins.int
     BASELINES_FIELD_NUMBER: builtins.int
     ABLATIONS_FIELD_NUMBER: builtins.int
+    SKETCH_FIELD_NUMBER: builtins.int
+    SEEN_FIELD_NUMBER: builtins.int
+    BACKDROP_FIELD_NUMBER: builtins.int
     name: builtins.str
     """The candidate's name."""
     label: builtins.str
@@ -905,6 +947,18 @@ class Evaluation(google.protobuf.message.Message):
     def ablations(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___Ablation]:
         """With a region: by the name of each object, "objects" for all of them together, and "clutter"."""
 
+    @property
+    def sketch(self) -> global___Tensor:
+        """For figures of a caller's map: float32, the map at the backdrop's size."""
+
+    @property
+    def seen(self) -> global___Box:
+        """The part of the sketch that the model saw."""
+
+    @property
+    def backdrop(self) -> global___Backdrop:
+        """What lies under the sketch."""
+
     def __init__(
         self,
         *,
@@ -929,9 +983,12 @@ class Evaluation(google.protobuf.message.Message):
         explanation: global___Explanation | None = ...,
         baselines: collections.abc.Mapping[builtins.str, global___Evaluation] | None = ...,
         ablations: collections.abc.Mapping[builtins.str, global___Ablation] | None = ...,
+        sketch: global___Tensor | None = ...,
+        seen: global___Box | None = ...,
+        backdrop: global___Backdrop | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_deletion_auc", b"_deletion_auc", "_insertion_auc", b"_insertion_auc", "_overall", b"_overall", "_pointing_hit", b"_pointing_hit", "_proportion", b"_proportion", "deletion_auc", b"deletion_auc", "deletion_curve", b"deletion_curve", "explanation", b"explanation", "insertion_auc", b"insertion_auc", "insertion_curve", b"insertion_curve", "overall", b"overall", "pointing_hit", b"pointing_hit", "proportion", b"proportion", "protocol", b"protocol", "provenance", b"provenance"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_deletion_auc", b"_deletion_auc", "_insertion_auc", b"_insertion_auc", "_overall", b"_overall", "_pointing_hit", b"_pointing_hit", "_proportion", b"_proportion", "ablations", b"ablations", "area_share", b"area_share", "baselines", b"baselines", "deletion_auc", b"deletion_auc", "deletion_curve", b"deletion_curve", "drops", b"drops", "evidence_share", b"evidence_share", "explanation", b"explanation", "forwards", b"forwards", "insertion_auc", b"insertion_auc", "insertion_curve", b"insertion_curve", "label", b"label", "name", b"name", "overall", b"overall", "pointing_hit", b"pointing_hit", "proportion", b"proportion", "protocol", b"protocol", "provenance", b"provenance", "score", b"score", "target", b"target", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_deletion_auc", b"_deletion_auc", "_insertion_auc", b"_insertion_auc", "_overall", b"_overall", "_pointing_hit", b"_pointing_hit", "_proportion", b"_proportion", "backdrop", b"backdrop", "deletion_auc", b"deletion_auc", "deletion_curve", b"deletion_curve", "explanation", b"explanation", "insertion_auc", b"insertion_auc", "insertion_curve", b"insertion_curve", "overall", b"overall", "pointing_hit", b"pointing_hit", "proportion", b"proportion", "protocol", b"protocol", "provenance", b"provenance", "seen", b"seen", "sketch", b"sketch"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_deletion_auc", b"_deletion_auc", "_insertion_auc", b"_insertion_auc", "_overall", b"_overall", "_pointing_hit", b"_pointing_hit", "_proportion", b"_proportion", "ablations", b"ablations", "area_share", b"area_share", "backdrop", b"backdrop", "baselines", b"baselines", "deletion_auc", b"deletion_auc", "deletion_curve", b"deletion_curve", "drops", b"drops", "evidence_share", b"evidence_share", "explanation", b"explanation", "forwards", b"forwards", "insertion_auc", b"insertion_auc", "insertion_curve", b"insertion_curve", "label", b"label", "name", b"name", "overall", b"overall", "pointing_hit", b"pointing_hit", "proportion", b"proportion", "protocol", b"protocol", "provenance", b"provenance", "score", b"score", "seen", b"seen", "sketch", b"sketch", "target", b"target", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_deletion_auc", b"_deletion_auc"]) -> typing.Literal["deletion_auc"] | None: ...
     @typing.overload
@@ -1140,6 +1197,79 @@ class PredictResponse(google.protobuf.message.Message):
 global___PredictResponse = PredictResponse
 
 @typing.final
+class PredictManyRequest(google.protobuf.message.Message):
+    """Several images to classify."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    REQUESTS_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    """The name of a served model."""
+    @property
+    def requests(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PredictRequest]:
+        """Up to 256. Their own `model` is ignored."""
+
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        requests: collections.abc.Iterable[global___PredictRequest] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["model", b"model", "requests", b"requests"]) -> None: ...
+
+global___PredictManyRequest = PredictManyRequest
+
+@typing.final
+class PredictionOrError(google.protobuf.message.Message):
+    """What became of one image of several."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PREDICTION_FIELD_NUMBER: builtins.int
+    ERROR_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    error: builtins.str
+    """Why it failed."""
+    reason: builtins.str
+    """The kind of failure: INVALID_INPUT, LIMIT_EXCEEDED or MODEL_FAILED."""
+    @property
+    def prediction(self) -> global___Prediction:
+        """Unset if the image failed."""
+
+    def __init__(
+        self,
+        *,
+        prediction: global___Prediction | None = ...,
+        error: builtins.str = ...,
+        reason: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["prediction", b"prediction"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["error", b"error", "prediction", b"prediction", "reason", b"reason"]) -> None: ...
+
+global___PredictionOrError = PredictionOrError
+
+@typing.final
+class PredictManyResponse(google.protobuf.message.Message):
+    """The classifications."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RESULTS_FIELD_NUMBER: builtins.int
+    @property
+    def results(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PredictionOrError]:
+        """One for each request, in order."""
+
+    def __init__(
+        self,
+        *,
+        results: collections.abc.Iterable[global___PredictionOrError] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["results", b"results"]) -> None: ...
+
+global___PredictManyResponse = PredictManyResponse
+
+@typing.final
 class ListModelsRequest(google.protobuf.message.Message):
     """Asks for all models."""
 
@@ -1207,7 +1337,7 @@ class ModelInfo(google.protobuf.message.Message):
     digest: builtins.str
     """A SHA-256 over its weights and its contract."""
     device: builtins.str
-    """"cpu" or "cuda"."""
+    """"cpu", "cuda" or "remote"."""
     weights_digest: builtins.str
     """The SHA-256 of its file, followed by any files of weights."""
     version: builtins.str

@@ -18,10 +18,13 @@ gpuResources:
 nodeSelector: {}
 tolerations: []
 
-# What holds the .onnx files and their contracts.
+# What holds the .onnx files, their contracts, and the contracts of remote models.
 models:
   claimName: masklight-models
   volume: {}  # or any other volume source, such as {nfs: {server: files, path: /models}}
+  # The tokens, authorities and client certificates of remote models. Each key of this secret becomes a file that a
+  # contract can name, as in token_file = "../endpoints/KEY".
+  endpointSecretName: ""
 
 tls:
   secretName: masklight-tls  # with tls.crt and tls.key
@@ -36,11 +39,16 @@ env: {}  # any other option of serve, such as MASKLIGHT_MAX_CALLS: 64
 mountRoot: /var/lib/masklight
 
 networkPolicy:
-  enabled: true  # it also forbids all outgoing traffic
+  enabled: true  # it also forbids all outgoing traffic, except to `endpoints`
   clients: [{podSelector: {}}]
   scrapers:
     - podSelector: {}
     - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
+  # Egress rules for remote models, such as [{to: [{podSelector: {matchLabels: {app: triton}}}], ports: [{port: 8001}]}]
+  endpoints: []
+  dns:  # the name servers, which the pods may reach only if there are endpoints
+    - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}
+      podSelector: {matchLabels: {k8s-app: kube-dns}}
 
 autoscaling:
   enabled: false  # needs a custom metrics adapter that offers masklight_queued_work_seconds
@@ -61,7 +69,7 @@ audit:
   enabled: false
   name: audit  # a Job can't be changed, so give each run its own
   shards: 4
-  model: model.onnx  # in the models volume
+  model: model.onnx  # in the models volume; or a remote model's .toml
   images: images  # this and the next two are paths in the data volume
   regions: ""
   out: audit

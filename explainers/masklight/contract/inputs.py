@@ -1,24 +1,30 @@
 """How a model takes an image: the layout, size, type and normalisation of its input."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import onnx
 
-from masklight.arrays import Array, Floats, Size
-from masklight.contract.graph import Dims, describe, dims_of, fed_inputs
-from masklight.contract.keys import Keys
-from masklight.errors import ModelError
+from masklight.contract.keys import CHANNEL_COUNTS, Contract
+from masklight.core.arrays import Array, Dims, Floats, Size
+from masklight.core.errors import ModelError
 
-DTYPES: dict[int, type[np.generic]] = {
-    onnx.TensorProto.FLOAT16: np.float16,
-    onnx.TensorProto.FLOAT: np.float32,
-    onnx.TensorProto.DOUBLE: np.float64,
-    onnx.TensorProto.UINT8: np.uint8,
-}
+ELEMENTS = ("float16", "float32", "float64", "uint8")
 MOST_CHANNELS = 16
 SMALLEST_FLAT_SIDE = 5  # shorter vectors are far more often tables of features than images
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or output, as a model declares it."""
+
+    name: str
+    element: str
+    dims: Dims
+
+    def __str__(self) -> str:
+        return f"{self.name!r} {self.element}[{', '.join(str(dim or '?') for dim in self.dims)}]"
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ class InputSpec:
         return tuple({"n": images, "c": self.channels, "h": size[0], "w": size[1]}[axis] for axis in self.layout)
 
     def arrange(self, images: Floats) -> Array:
-        """[images, channels, height, width] as the graph takes it."""
+        """[images, channels, height, width] as the model takes it."""
         shape = self.batch_shape(len(images), (images.shape[2], images.shape[3]))
         ordered = images.transpose(0, 2, 3, 1) if self.channels_last else images
         return (ordered.round() if self.dtype.kind == "u" else ordered).astype(self.dtype).reshape(shape)
@@ -65,45 +71,40 @@ def _planes(values: tuple[float, ...]) -> Floats:
     return np.array(values, np.float32).reshape(-1, 1, 1)
 
 
-def resolve_input(graph: onnx.GraphProto, keys: Keys) -> InputSpec:
-    inputs = fed_inputs(graph)
-    if len(inputs) != 1:
-        raise ModelError(
-            f"an image classifier has one input, but this graph has {', '.join(map(describe, inputs)) or 'none'}; "
-            "give constant values for all but the image under extra_inputs"
-        )
-    (value,) = inputs
-    dims = dims_of(value)
+def resolve_input(value: TensorInfo, keys: Contract, outputs: Sequence[Dims] = ()) -> InputSpec:
+    """The shapes of the `outputs` help to tell a batch axis from channels."""
+    dims = value.dims
     if not dims and keys.layout:
         dims = (None,) * len(keys.layout)
-    if value.type.tensor_type.elem_type not in DTYPES or len(dims) not in (2, 3, 4):
+    if value.element not in ELEMENTS or len(dims) not in (2, 3, 4):
         raise ModelError(
-            f"not an image classifier: its input is {describe(value)}, "
+            f"not an image classifier: its input is {value}, "
             "where an image has 2 to 4 axes of float16, float32, float64 or uint8"
         )
-    dtype = np.dtype(DTYPES[value.type.tensor_type.elem_type])
+    dtype = np.dtype(value.element)
 
     flat = _flat_shape(value, dims, keys)
-    layout = keys.layout or ("nchw" if flat else _guess_layout(dims, graph))
+    layout = keys.layout or ("nchw" if flat else _guess_layout(dims, outputs))
     if layout is None:
-        raise ModelError(f"layout: can't tell which axis of {describe(value)} holds the channels; set this key")
+        raise ModelError(f"layout: can't tell which axis of {value} holds the channels; set this key")
     if not (layout.startswith("n") if flat else len(layout) == len(dims)):
-        raise ModelError(f"layout: {layout!r} doesn't match the input {describe(value)}")
+        raise ModelError(f"layout: {layout!r} doesn't match the input {value}")
     axes = (
         _flat_axes(value, dims[0], dims[1 + flat.index(-1)], keys)
         if flat
         else {"n": 1, "c": 1} | dict(zip(layout, dims, strict=True))
     )
 
-    channels = axes["c"] or {None: None, "gray": 1, "rgb": 3, "bgr": 3}[keys.channels]
+    stated = CHANNEL_COUNTS[keys.channels] if isinstance(keys.channels, str) else keys.channels
+    channels = axes["c"] or stated
     if channels is None:
-        raise ModelError(f"channels: the input {describe(value)} takes any number; set this key to gray, rgb or bgr")
+        raise ModelError(f"channels: the input {value} takes any number; set this key to gray, rgb, bgr or a count")
     height, width = keys.size or (axes["h"], axes["w"])
     if axes["h"] not in (None, height) or axes["w"] not in (None, width):
-        raise ModelError(f"size: {[height, width]} doesn't match the input {describe(value)}")
+        raise ModelError(f"size: {[height, width]} doesn't match the input {value}")
     _check_fit(keys, height, width)
-    if keys.channels and channels != (1 if keys.channels == "gray" else 3):
-        raise ModelError(f"channels: {keys.channels!r} doesn't match the input {describe(value)}")
+    if stated not in (None, channels):
+        raise ModelError(f"channels: {keys.channels!r} doesn't match the input {value}")
     for key, values in (("mean", keys.mean), ("std", keys.std)):
         if len(values) not in (1, channels):
             raise ModelError(f"{key}: give one value, or one for each of the {channels} channels, not {len(values)}")
@@ -124,9 +125,9 @@ def resolve_input(graph: onnx.GraphProto, keys: Keys) -> InputSpec:
     )
 
 
-def _guess_layout(dims: Dims, graph: onnx.GraphProto) -> str | None:
+def _guess_layout(dims: Dims, outputs: Sequence[Dims]) -> str | None:
     if len(dims) == 3:
-        first_is_batch = dims[0] in (None, 1) or any(dims_of(output)[:1] == dims[:1] for output in graph.output)
+        first_is_batch = dims[0] in (None, 1) or any(output[:1] == dims[:1] for output in outputs)
         if dims[2] in (1, 3) and (dims[0] is None or dims[0] > 4):
             return "hwc"
         return "nhw" if first_is_batch else "chw"
@@ -134,7 +135,7 @@ def _guess_layout(dims: Dims, graph: onnx.GraphProto) -> str | None:
     return None if first == last else "nchw" if first < last else "nhwc"
 
 
-def _flat_shape(value: onnx.ValueInfoProto, dims: Dims, keys: Keys) -> tuple[int, ...]:
+def _flat_shape(value: TensorInfo, dims: Dims, keys: Contract) -> tuple[int, ...]:
     """Empty unless the input is a flattened image, which exporters may pad with axes of length 1."""
     if len(dims) == 2:
         return () if keys.layout == "hw" else (-1,)
@@ -144,30 +145,29 @@ def _flat_shape(value: onnx.ValueInfoProto, dims: Dims, keys: Keys) -> tuple[int
         return ()
     if keys.size is None:
         raise ModelError(
-            f"size: the input {describe(value)} could be a flattened image or a single line; "
-            "set this key to its [height, width]"
+            f"size: the input {value} could be a flattened image or a single line; set this key to its [height, width]"
         )
     return () if 1 in keys.size else tuple(1 if side == 1 else -1 for side in dims[1:])
 
 
-def _check_fit(keys: Keys, height: int | None, width: int | None) -> None:
+def _check_fit(keys: Contract, height: int | None, width: int | None) -> None:
     if keys.fit and not (height and width if keys.fit == "resize-crop" else height or width):
-        raise ModelError(f"fit: the graph declares no size to {keys.fit} images to; set size = [height, width]")
+        raise ModelError(f"fit: the model declares no size to {keys.fit} images to; set size = [height, width]")
     if keys.short_side and (keys.fit != "resize-crop" or keys.short_side < min(height or 0, width or 0)):
         raise ModelError('short_side: it needs fit = "resize-crop", and must be no less than the input\'s shorter side')
 
 
-def _flat_axes(value: onnx.ValueInfoProto, batch: int | None, length: int | None, keys: Keys) -> dict[str, int | None]:
+def _flat_axes(value: TensorInfo, batch: int | None, length: int | None, keys: Contract) -> dict[str, int | None]:
     side = math.isqrt(length or 0)
     if keys.size is None and (side * side != length or side < SMALLEST_FLAT_SIDE):
         raise ModelError(
-            f"not an image classifier, as far as its input {describe(value)} shows; "
+            f"not an image classifier, as far as its input {value} shows; "
             "if that is a flattened image, set size = [height, width]"
         )
     height, width = keys.size or (side, side)
     channels, rest = divmod(length or height * width, height * width)
     if rest:
-        raise ModelError(f"size: {[height, width]} doesn't divide the input {describe(value)}")
+        raise ModelError(f"size: {[height, width]} doesn't divide the input {value}")
     if channels > 1 and keys.layout is None:
         raise ModelError(f"layout: say in which order the {channels} channels were flattened, nchw or nhwc")
     return {"n": batch, "c": channels, "h": height, "w": width}

@@ -1,18 +1,24 @@
-"""The `.toml` file beside a model, which says what the graph cannot."""
+"""A contract's keys: what a model can't say of itself. They come from a `.toml` file, or as keywords."""
 
+import os
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from masklight.errors import ModelError
-from masklight.schema import AnyCase, Count, OneOrMany, Schema
+from masklight.core.errors import ModelError
+from masklight.core.schema import AnyCase, Count, OneOrMany, Schema
 
 OutputKind = Literal["logits", "probabilities", "log-probabilities", "multilabel-logits"]
 Layout = Literal["nchw", "nhwc", "nhw", "chw", "hwc", "hw"]
 Direction = Literal["up", "left", "down", "right"]  # each a quarter turn anticlockwise from the last
 Positive = Annotated[float, Field(gt=0)]
+
+CHANNEL_COUNTS = {"gray": 1, "rgb": 3, "bgr": 3}
+CREDENTIAL_FILES = ("token_file", "ca", "certificate", "key")
+CONNECTION_KEYS = ("endpoint", "concurrency", "timeout", *CREDENTIAL_FILES)
 
 
 class Sar(Schema):
@@ -31,12 +37,12 @@ class Sar(Schema):
         return clip
 
 
-class Keys(Schema):
+class Contract(Schema):
     labels: tuple[Annotated[str, BeforeValidator(str)], ...] | None = None
     output: Annotated[OutputKind | None, AnyCase] = None
     fit: Annotated[Literal["resize-crop", "center-crop", "resize"] | None, AnyCase] = None
     short_side: Count | None = None
-    channels: Annotated[Literal["gray", "rgb", "bgr"] | None, AnyCase] = None
+    channels: Annotated[Literal["gray", "rgb", "bgr"] | Count | None, AnyCase] = None
     scale: Positive | None = None
     mean: Annotated[tuple[float, ...], OneOrMany] = (0.0,)
     std: Annotated[tuple[Positive, ...], OneOrMany] = (1.0,)
@@ -49,31 +55,54 @@ class Keys(Schema):
     calibration: str | None = None
     batch_size: Count | None = None
     weights_digest: Annotated[str | None, AnyCase] = None
+    endpoint: str | None = None
+    concurrency: Annotated[int, Field(ge=1, le=256)] | None = None
+    timeout: Positive | None = None
+    token_file: str | None = None
+    ca: str | None = None
+    certificate: str | None = None
+    key: str | None = None
 
 
-def read_keys(path: Path) -> tuple[Keys, list[Path]]:
-    """The keys, and the files that they depend on."""
-    files = [path]
-    if not (path.exists() or path.is_symlink()):
-        return Keys(), files
+def read_keys(path: Path | None, keywords: Mapping[str, Any]) -> tuple[Contract, list[Path]]:
+    """The file's keys, if it exists, overridden by `keywords`; and the files that they depend on."""
+    given = {key: value for key, value in keywords.items() if value is not None}
+    files = [path] if path else []
+    if not (path and (path.exists() or path.is_symlink())):
+        return Contract.parse(_with_files(given, Path(), files), ModelError), files
     try:
-        values = tomllib.loads(_read_text(path))
-        if isinstance(values.get("labels"), str):
-            files.append(path.parent / values["labels"].replace("\\", "/"))
-            values["labels"] = _read_labels(files[-1])
-        return Keys.parse(values, ModelError), files
+        stored = {key: value for key, value in tomllib.loads(read_text(path)).items() if key not in given}
+        values = _with_files(stored, path.parent, files) | _with_files(given, Path(), files)
+        return Contract.parse(values, ModelError), files
     except (tomllib.TOMLDecodeError, ModelError) as failure:
         raise ModelError(f"{path.name}: {failure}") from None
 
 
+def refuse_connection_keys(keys: Contract) -> None:
+    if given := [key for key in CONNECTION_KEYS if getattr(keys, key)]:
+        raise ModelError(f"{given[0]}: this key is for a remote model, whose .toml has no .onnx of the same name")
+
+
+def _with_files(values: Mapping[str, Any], folder: Path, files: list[Path]) -> dict[str, Any]:
+    """Reads a file of labels, adding it to `files`, and makes the credentials' paths absolute."""
+    resolved = dict(values)
+    for key in ("labels", *CREDENTIAL_FILES):
+        if isinstance(values.get(key), str | os.PathLike):
+            file = folder / str(values[key]).replace("\\", "/")
+            if key == "labels":
+                files.append(file)
+            resolved[key] = _read_labels(file) if key == "labels" else str(file.absolute())
+    return resolved
+
+
 def _read_labels(path: Path) -> list[str]:
-    labels = [line.strip() for line in _read_text(path).rstrip().split("\n")]
+    labels = [line.strip() for line in read_text(path).rstrip().split("\n")]
     if "" in labels:
         raise ModelError(f"labels: line {labels.index('') + 1} of {path.name} is empty; give one label a line")
     return labels
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:

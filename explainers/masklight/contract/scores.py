@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from masklight.arrays import Array, Floats
 from masklight.contract.keys import OutputKind
-from masklight.errors import ModelError
+from masklight.core.arrays import Array, Floats
+from masklight.core.errors import ModelError
 
 ROUNDING = 0.02  # float16 and 8-bit outputs add up to 1 only roughly
 SMALLEST_PROBABILITY = 1e-28
@@ -111,3 +111,9 @@ def _of_at_least_one(logits: Floats, classes: Sequence[int]) -> Floats:
         odds = np.logaddexp(np.logaddexp(odds, other), odds + other)
     either: Floats = odds
     return either
+
+
+def is_distribution(rows: Floats, step: float = 0) -> bool:
+    """Whether each row adds up to 1. Quantised to `step`, each probability may be off by half of that."""
+    tolerance = max(ROUNDING, min(0.9, step * rows.shape[1] / 2))
+    return rows.shape[1] > 1 and bool((rows >= 0).all() and (np.abs(rows.sum(axis=1) - 1) <= tolerance).all())

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from masklight.arrays import Floats
-from masklight.estimators.estimate import GROUPS, Estimate
-from masklight.masks.base import SummableMasks
-from masklight.runtime.call import checkpoint
+from masklight.core.arrays import Floats
+from masklight.core.call import checkpoint
+from masklight.estimators.estimate import Estimate
+from masklight.perturbations.masks import GROUPS, SummableMasks
 
 
 def weighted_average(masks: SummableMasks, weights: Floats, unmasked: float, keep: float, *, centred: bool) -> Estimate:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import linalg
 from scipy.spatial.distance import cdist
 
-from masklight.arrays import Floats
+from masklight.core.arrays import Floats
 from masklight.estimators.estimate import Estimate
 from masklight.estimators.regression import Ridge
 from masklight.images.superpixels import Superpixels

@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from masklight.arrays import Floats, Integers
+from masklight.core.arrays import Floats, Integers
 
-# Mask n belongs to group n % GROUPS, and errors come from how far the groups differ.
-GROUPS = 20
-STUDENT = 2.093 / 1.96  # a variance from that few groups is itself uncertain, so its 95% interval is this much wider
+STUDENT = 2.093 / 1.96  # a variance from 20 groups of masks is itself uncertain, so its 95% interval is this much wider
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import lapack
 
-from masklight.arrays import Array, Floats
-from masklight.errors import InvalidInput
-from masklight.estimators.estimate import GROUPS, Estimate
-from masklight.runtime.call import checkpoint
+from masklight.core.arrays import Array, Floats
+from masklight.core.call import checkpoint
+from masklight.core.errors import InvalidInput
+from masklight.estimators.estimate import Estimate
+from masklight.perturbations.masks import GROUPS
 
 ROWS_AT_ONCE = 512
 

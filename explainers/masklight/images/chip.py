@@ -6,19 +6,19 @@ from typing import get_args
 
 import numpy as np
 
-from masklight.arrays import Floats, Size, shape_text
-from masklight.contract.classifier import Classifier
 from masklight.contract.inputs import InputSpec
-from masklight.contract.keys import Direction, Sar
-from masklight.errors import InvalidInput
+from masklight.contract.keys import Contract, Direction, Sar
+from masklight.core.arrays import Floats, Size, shape_text
+from masklight.core.call import reserving
+from masklight.core.errors import InvalidInput
+from masklight.core.limits import Limits
 from masklight.images import pixels as convert
-from masklight.images.box import Box, checked_box, whole
+from masklight.images.box import checked_box, whole
 from masklight.images.formats import Source, read_samples
 from masklight.images.pixels import Notes
 from masklight.images.placement import Placement, place
 from masklight.images.samples import Samples
-from masklight.limits import Limits
-from masklight.runtime.call import reserving
+from masklight_api.box import Box
 
 LARGE_CHIP_RATIO, SCENE_RATIO = 4, 16  # of an image's side to the crop's: where it gets a warning, and where a refusal
 CONVERSION_BYTES = 16  # for each sample: four float32 copies
@@ -32,6 +32,8 @@ class Chip:
     window: Box
     placement: Placement
     notes: Notes
+    glance: Samples  # the window, thinned to a size for the screen
+    has_colours: bool = False  # its first three channels are known to be red, green and blue
     turn_in_doubt: bool = False  # its shadows fall down, and the contract doesn't say which way they should
 
     @property
@@ -46,10 +48,11 @@ class Chip:
         return self.pixels[0] if grey else self.pixels.transpose(1, 2, 0)
 
 
-def prepare_chip(image: Source, classifier: Classifier, limits: Limits, input: str | None, window: object) -> Chip:
+def prepare_chip(
+    image: Source, spec: InputSpec, keys: Contract, limits: Limits, input: str | None = None, window: object = None
+) -> Chip:
     samples = read_samples(image, limits)
     notes = Notes([f"{samples.format} {samples.values.dtype.name} {shape_text(samples.values.shape)}"])
-    spec, keys = classifier.input, classifier.keys
     kind = _input_kind(input, samples, has_sar=keys.sar is not None)
     if kind == "model":
         if window is not None:
@@ -83,7 +86,10 @@ def prepare_chip(image: Source, classifier: Classifier, limits: Limits, input: s
         mean, std = (", ".join(f"{value:g}" for value in values) for values in (spec.mean, spec.std))
         notes.conversion.append(f"{order}scale {spec.scale:g}, mean [{mean}], std [{std}]")
         in_doubt = samples.shadows == "down" and expected_shadows is None
-        return Chip(spec.normalise(pixels), pixels, scene_size, box, placement, notes, in_doubt)
+        glance = samples.part(box).at_a_glance()
+        return Chip(
+            spec.normalise(pixels), pixels, scene_size, box, placement, notes, glance, kind == "pixels", in_doubt
+        )
 
 
 def _pixels(samples: Samples, sar: Sar | None, channels: int, origin: tuple[int, int], notes: Notes) -> Floats:
@@ -183,4 +189,6 @@ def _model_chip(samples: Samples, spec: InputSpec, notes: Notes) -> Chip:
     tensor = np.ascontiguousarray(planes, np.float32)
     size = (tensor.shape[1], tensor.shape[2])
     notes.conversion.append("taken as the model's own input")
-    return Chip(tensor, spec.denormalise(tensor), size, whole(size), place(size, size), notes)
+    pixels = spec.denormalise(tensor)
+    glance = Samples(pixels.transpose(1, 2, 0), samples.format).at_a_glance()
+    return Chip(tensor, pixels, size, whole(size), place(size, size), notes, glance)

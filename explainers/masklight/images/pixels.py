@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from masklight.arrays import Array, Booleans, Floats, shape_text
 from masklight.contract.keys import Sar
-from masklight.errors import InvalidInput
+from masklight.core.arrays import Array, Booleans, Floats, shape_text
+from masklight.core.errors import InvalidInput
 from masklight.images.samples import Samples
 
 OVERSHOOT = 0.25  # resampling filters leave 0..1 by a little

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from masklight.arrays import Array, Floats, Size, shape_text
-from masklight.errors import InvalidInput
-from masklight.images.box import Box, whole
+from masklight.core.arrays import Array, Floats, Size, shape_text
+from masklight.core.errors import InvalidInput
+from masklight.images.box import whole
+from masklight_api.box import Box
 
 Bounds = tuple[float, float, float, float]  # left, top, right, bottom, as Pillow takes them
 

@@ -4,23 +4,24 @@ import functools
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass
 from math import prod
 
 import numpy as np
 
-from masklight.arrays import Array, Booleans, Floats, shape_text
-from masklight.errors import InvalidInput, LimitExceeded
-from masklight.images.box import Box, checked_box
+from masklight.core.arrays import Array, Booleans, Floats, shape_text
+from masklight.core.call import checkpoint, reserving
+from masklight.core.errors import InvalidInput, LimitExceeded
+from masklight.core.limits import Limits
+from masklight.images.box import checked_box
 from masklight.images.chip import Chip
 from masklight.images.formats import Source, read_content, read_samples
 from masklight.images.formats.pictures import read_palette_indices
 from masklight.images.segment import target_and_shadow
 from masklight.images.voc import read_voc
-from masklight.limits import Limits
-from masklight.runtime.call import checkpoint, reserving
+from masklight_api.box import BoxLike, as_boxes
 
-RegionSource = Source | Box | Mapping[str, int] | Sequence[Box | Mapping[str, int]]
+RegionSource = Source | BoxLike | Sequence[BoxLike]
 CLUTTER, TARGET, SHADOW = "clutter", "target", "shadow"
 MOST_SHAPES = 1000
 DEFAULT_LABELS = {0: CLUTTER, 1: TARGET, 2: SHADOW}
@@ -43,10 +44,8 @@ class Regions:
 
 
 def read_regions(source: RegionSource, labels: Mapping[int, str] | None, chip: Chip, limits: Limits) -> Regions:
-    if is_dataclass(source) or isinstance(source, Mapping):
-        return _from_shapes([(TARGET, source)], chip, limits)
-    if isinstance(source, list | tuple):
-        return _from_shapes([(TARGET, checked_box(box, chip.scene_size, "region")) for box in source], chip, limits)
+    if (boxes := as_boxes(source)) is not None:
+        return _from_shapes([(TARGET, checked_box(box, chip.scene_size, "region")) for box in boxes], chip, limits)
     if not isinstance(source, bytes | str | os.PathLike):
         return _from_array(read_samples(np.asarray(source), limits, "region").values, labels, chip, limits)
     content = read_content(source, limits, "region")

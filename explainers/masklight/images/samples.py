@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from masklight.arrays import Array, Booleans
 from masklight.contract.keys import Direction
-from masklight.images.box import Box
+from masklight.core.arrays import Array, Booleans
+from masklight_api.box import Box
+
+GLANCE_SIDE = 512  # pixels, at most
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,11 @@ class Samples:
     def part(self, box: Box) -> "Samples":
         valid = None if self.valid is None else self.valid[box.slices]
         return replace(self, values=self.values[box.slices], valid=valid)
+
+    def at_a_glance(self) -> "Samples":
+        """A small copy, which doesn't keep a whole scene in memory."""
+        valid = None if self.valid is None else thinned(self.valid).copy()
+        return replace(self, values=thinned(self.values).copy(), valid=valid)
 
     def without_alpha(self) -> "Samples":
         """Alpha becomes a mask: a transparent pixel is a missing one."""
@@ -56,6 +63,12 @@ class Samples:
             with np.errstate(over="ignore", invalid="ignore"):
                 values = values * np.array(self.scales[:bands], np.float32) + np.array(self.offsets[:bands], np.float32)
         return values if missing is None else np.where(missing, values.dtype.type(0), values), missing
+
+
+def thinned(plane: Array) -> Array:
+    """Every so many rows and columns, so that neither exceeds `GLANCE_SIDE`."""
+    step = -(-max(plane.shape[:2]) // GLANCE_SIDE)
+    return plane[::step, ::step]
 
 
 def is_no_data(values: Array, no_data: float) -> Booleans:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from masklight.arrays import Booleans, Floats
+from masklight.core.arrays import Booleans, Floats
 
 SMOOTHING = 2.0  # pixels: enough to average speckle out
 BRIGHT, DARK = 3.0, -1.5  # robust standard deviations from the clutter's level

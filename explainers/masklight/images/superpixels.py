@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from masklight.arrays import Floats, Integers, Size
-from masklight.runtime.call import checkpoint, reserving
+from masklight.core.arrays import Floats, Integers, Size
+from masklight.core.call import checkpoint, reserving
 
 SMALLEST_FRAGMENT = 4  # pixels
 FINE_SIDE, QUICK_SIDE = 256, 100  # a picture of twice this side or more is segmented at a smaller scale

@@ -5,9 +5,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from masklight.arrays import Floats, Size, shape_text
-from masklight.errors import InvalidInput, LimitExceeded
-from masklight.images.box import Box
+from masklight.core.arrays import Floats, Size, shape_text
+from masklight.core.errors import InvalidInput, LimitExceeded
+from masklight_api.box import Box
 
 LONGEST_FILE = 2**22
 MOST_CORNERS = 500

@@ -1,8 +1,8 @@
 """The methods, by the names that users type."""
 
+from masklight.backends.onnx.layers import find_cut
 from masklight.methods import auto, c_rise, cam, lime, mfpp, occlusion, rise
 from masklight.methods.base import Method
-from masklight.whitebox.layers import find_cut
 
 METHODS = {
     "auto": Method(auto.auto, auto.AutoOptions),

@@ -4,7 +4,8 @@ Two kinds of mask ask the two halves of the question. Sufficiency masks keep par
 important; necessity masks keep most of it, and hide mostly what looks important.
 """
 
-import functools
+import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Self
@@ -12,16 +13,18 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from masklight.arrays import Floats
-from masklight.case import Case
+from masklight.core.arrays import Floats
+from masklight.core.schema import Count
 from masklight.estimators.effects import FragmentEffects
 from masklight.estimators.estimate import Estimate
 from masklight.estimators.regression import regression_bytes
-from masklight.fills import Fill
 from masklight.images.superpixels import most_fragments, quick_superpixels
-from masklight.masks.leaning import leaning_masks
-from masklight.methods.base import Maps, SamplingOptions
-from masklight.schema import Count
+from masklight.methods.base import Maps, Refinement, SamplingOptions
+from masklight.perturbations.fills import Fill
+from masklight.perturbations.leaning import leaning_masks
+from masklight.running.inputs import Inputs
+from masklight.running.runner import Runner, ScoreLog
+from masklight.running.subject import Subject
 
 FIRST_ROUND, SMALL_ROUND = 48, 36
 SETTLED = 200  # masks, after which the map changes so slowly that each round adds half as many again
@@ -38,18 +41,18 @@ class AutoOptions(SamplingOptions):
     necessity_fill: Fill = "zero"
     fragments: Annotated[int, Field(ge=1, le=1000)] = 100
 
-    def resolved(self, case: Case) -> Self:
-        fragments = min(self.fragments, most_fragments(case.size))
+    def resolved(self, inputs: Inputs) -> Self:
+        fragments = min(self.fragments, most_fragments(inputs.size))
         one_fill = "fill" in self.model_fields_set and "necessity_fill" not in self.model_fields_set
         necessity_fill = self.fill if one_fill else self.necessity_fill
         return self.model_copy(update={"fragments": fragments, "necessity_fill": necessity_fill})
 
-    def bytes_a_mask(self, case: Case) -> int:
+    def bytes_a_mask(self, inputs: Inputs) -> int:
         return self.fragments
 
-    def working_bytes(self, case: Case) -> int:
+    def working_bytes(self, inputs: Inputs) -> int:
         masks_as_floats = 16 * self.masks * self.fragments
-        return super().working_bytes(case) + masks_as_floats + regression_bytes(self.fragments, len(case.targets))
+        return super().working_bytes(inputs) + masks_as_floats + regression_bytes(self.fragments, inputs.target_count)
 
 
 @dataclass(frozen=True)
@@ -61,17 +64,20 @@ class Sample:
 Round = tuple[Sample, Sample]  # sufficiency, necessity
 
 
-def auto(case: Case, options: AutoOptions) -> Maps:
-    fitter = case.remembered("fitter", lambda: FragmentEffects(quick_superpixels(case.chip.picture, options.fragments)))
+def auto(subject: Subject, options: AutoOptions, runner: Runner) -> Refinement[AutoOptions]:
+    fitter = FragmentEffects(quick_superpixels(subject.chip.picture, options.fragments))
+    logs: defaultdict[int, ScoreLog] = defaultdict(lambda: ScoreLog(runner, subject.read_log_odds))
     rounds: list[Round] = []
-    for count in _round_sizes(options.masks):
-        draw = functools.partial(_sample_round, case, options, fitter, rounds, count)
-        rounds.append(case.remembered(("round", len(rounds), count), draw))
-    factor = feedback(FEEDBACK, options.masks, options.fragments)
-    painted = (effects.painted(fitter.fragments.labels) for effects in _effects(fitter, rounds, errors=True))
-    maps = [each.with_noise_share(amplified(each.noise_share, factor)) for each in painted]
-    log_odds = np.concatenate([sample.log_odds for samples in rounds for sample in samples])
-    return Maps(maps, log_odds, log_odds=True)
+    while True:
+        unfinished = max(0, len(rounds) - 1)  # the last round may have been cut short, so it goes on
+        del rounds[unfinished:]
+        for count in itertools.islice(_round_sizes(options.masks), unfinished, None):
+            rounds.append(_sample_round(subject, options, fitter, rounds, count, logs[len(rounds)]))
+        factor = feedback(FEEDBACK, options.masks, options.fragments)
+        painted = (effects.painted(fitter.fragments.labels) for effects in _effects(fitter, rounds, errors=True))
+        maps = [each.with_noise_share(amplified(each.noise_share, factor)) for each in painted]
+        log_odds = np.concatenate([sample.log_odds for samples in rounds for sample in samples])
+        options = yield Maps(maps, log_odds, log_odds=True)
 
 
 def _round_sizes(masks: int) -> Iterator[int]:
@@ -83,7 +89,9 @@ def _round_sizes(masks: int) -> Iterator[int]:
         size = SMALL_ROUND if done < SETTLED else done // 2
 
 
-def _sample_round(case: Case, options: AutoOptions, fitter: FragmentEffects, earlier: list[Round], count: int) -> Round:
+def _sample_round(
+    subject: Subject, options: AutoOptions, fitter: FragmentEffects, earlier: list[Round], count: int, log: ScoreLog
+) -> Round:
     labels, lean = fitter.fragments.labels, np.zeros(fitter.count)
     if earlier:
         lean = LEAN * np.max([each.values / (each.values.std() or 1) for each in _effects(fitter, earlier)], axis=0)
@@ -91,11 +99,11 @@ def _sample_round(case: Case, options: AutoOptions, fitter: FragmentEffects, ear
     quarter = (count + 2) // 4
     sufficiency = leaning_masks(first, count - quarter, labels, lean, (0.2, 0.8) if earlier else (0.5, 0.5))
     necessity = leaning_masks(second, quarter, labels, -lean, (0.6, 0.95))
-    passes = {}
+    passes = []
     for kind, (masks, fill) in enumerate([(sufficiency, options.fill), (necessity, options.necessity_fill)]):
         drawn = sum(len(samples[kind].kept) for samples in earlier)
-        passes[len(earlier), kind] = (masks, case.fill_for_sampling(fill, options, stream=kind, first_mask=drawn))
-    kept, hidden = case.sampled(passes, case.read_log_odds)
+        passes.append((masks, subject.fills.for_sampling(fill, options, stream=kind, first_mask=drawn)))
+    kept, hidden = log.extend_to(*passes)
     return Sample(sufficiency.kept, kept), Sample(necessity.kept, hidden)
 
 

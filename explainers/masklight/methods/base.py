@@ -1,33 +1,35 @@
 """What all methods share: their options, and the form of their answer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from math import prod
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import Field
 
-from masklight.arrays import Floats
-from masklight.case import Case
-from masklight.contract.classifier import Classifier
+from masklight.backends.black_box import BlackBox
+from masklight.core.arrays import Floats
+from masklight.core.schema import AnyCase, Count, Schema
 from masklight.estimators.average import weighted_average
 from masklight.estimators.estimate import Estimate
-from masklight.fills import Fill, FillSettings
-from masklight.masks.base import SummableMasks
-from masklight.schema import AnyCase, Count, Schema
+from masklight.perturbations.fills import Fill, FillSettings
+from masklight.perturbations.masks import SummableMasks
+from masklight.running.inputs import Inputs
+from masklight.running.runner import Runner
+from masklight.running.subject import Subject
 
 Estimator = Annotated[Literal["centred", "paper"], AnyCase]
 
 
 class Options(Schema):
-    def resolved(self, case: Case) -> Self:
+    def resolved(self, inputs: Inputs) -> Self:
         """With the defaults that depend on the image filled in."""
         return self
 
-    def working_bytes(self, case: Case) -> int:
+    def working_bytes(self, inputs: Inputs) -> int:
         """An upper estimate of what the method allocates on the host, beside its fills and its batches."""
-        return prod(case.size) * (64 + 32 * len(case.targets)) + 4 * case.chip.tensor.nbytes
+        return prod(inputs.size) * (64 + 32 * inputs.target_count) + 4 * inputs.chip.tensor.nbytes
 
 
 class MaskingOptions(Options, FillSettings):
@@ -39,20 +41,20 @@ class SamplingOptions(MaskingOptions):
 
     masks: Count = 2000
 
-    def bytes_a_mask(self, case: Case) -> int:
+    def bytes_a_mask(self, inputs: Inputs) -> int:
         """What the limit on bytes counts for each mask: a byte for each of its cells or fragments."""
         raise NotImplementedError
 
-    def working_bytes(self, case: Case) -> int:
-        return super().working_bytes(case) + self.masks * (2 * self.bytes_a_mask(case) + 64 * len(case.targets))
+    def working_bytes(self, inputs: Inputs) -> int:
+        return super().working_bytes(inputs) + self.masks * (2 * self.bytes_a_mask(inputs) + 64 * inputs.target_count)
 
-    def check_limits(self, case: Case) -> None:
-        case.limits.check("masks", self.masks, "masks")
-        size = self.bytes_a_mask(case)
-        case.limits.check("bytes", self.masks * size, f"masks ({self.masks:,} of {size:,} bytes each)")
+    def check_limits(self, inputs: Inputs) -> None:
+        inputs.limits.check("masks", self.masks, "masks")
+        size = self.bytes_a_mask(inputs)
+        inputs.limits.check("bytes", self.masks * size, f"masks ({self.masks:,} of {size:,} bytes each)")
 
-    def most_masks(self, case: Case) -> int:
-        return max(1, min(case.limits.masks, case.limits.bytes // self.bytes_a_mask(case)))
+    def most_masks(self, inputs: Inputs) -> int:
+        return max(1, min(inputs.limits.masks, inputs.limits.bytes // self.bytes_a_mask(inputs)))
 
 
 class BernoulliOptions(SamplingOptions):
@@ -77,9 +79,14 @@ class Maps:
     log_odds: bool = False  # whether `scores` are those, or probabilities
 
 
+Sampling = TypeVar("Sampling", bound=SamplingOptions)
+# A method that samples yields its maps, and is then sent the same options with more masks, until the budget is spent.
+Refinement = Generator[Maps, Sampling, None]
+
+
 @dataclass(frozen=True)
 class Method:
-    run: Callable[[Case, Any], Maps]
+    run: Callable[[Subject, Any, Runner], Maps | Refinement[Any]]
     options: type[Options]
     # White-box methods only: opens a model's graph, or says why the method can't apply to it.
-    open_graph: Callable[[Classifier], object] | None = None
+    open_graph: Callable[[BlackBox], object] | None = None

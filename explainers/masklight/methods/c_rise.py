@@ -7,12 +7,14 @@ import numpy as np
 from pydantic import Field
 from scipy.special import softmax
 
-from masklight.case import Case
-from masklight.fills import Fill
-from masklight.masks.dense import DenseMasks
-from masklight.methods.base import Maps
+from masklight.methods.base import Maps, Refinement
 from masklight.methods.clustering import k_means
 from masklight.methods.rise import RiseOptions
+from masklight.perturbations.dense import DenseMasks
+from masklight.perturbations.fills import Fill
+from masklight.running.inputs import Inputs
+from masklight.running.runner import Runner, ScoreLog
+from masklight.running.subject import Subject
 
 CELL = 12.5  # section 3.1 asks for cells of 10 to 15 pixels
 
@@ -21,39 +23,41 @@ class CRiseOptions(RiseOptions):
     fill: Fill = "blur"
     clusters: Annotated[int, Field(ge=1, le=64)] = 4
 
-    def resolved(self, case: Case) -> Self:
-        grid = self.grid if "grid" in self.model_fields_set else max(4, round(min(case.size) / CELL))
-        return RiseOptions.resolved(self.model_copy(update={"grid": grid}), case)
+    def resolved(self, inputs: Inputs) -> Self:
+        grid = self.grid if "grid" in self.model_fields_set else max(4, round(min(inputs.size) / CELL))
+        return RiseOptions.resolved(self.model_copy(update={"grid": grid}), inputs)
 
-    def bytes_a_mask(self, case: Case) -> int:
-        return max(self.grid**2, 4 * case.classifier.output.classes)
+    def bytes_a_mask(self, inputs: Inputs) -> int:
+        return max(self.grid**2, 4 * inputs.black_box.output.classes)
 
-    def working_bytes(self, case: Case) -> int:
-        clustering = self.masks * (16 * case.classifier.output.classes + 12 * self.clusters)
-        return super().working_bytes(case) + clustering + 24 * self.clusters * prod(case.size)
+    def working_bytes(self, inputs: Inputs) -> int:
+        clustering = self.masks * (16 * inputs.black_box.output.classes + 12 * self.clusters)
+        return super().working_bytes(inputs) + clustering + 24 * self.clusters * prod(inputs.size)
 
 
-def c_rise(case: Case, options: CRiseOptions) -> Maps:
-    masks = options.draw_masks(case)
-    probabilities = case.sampled_probabilities(masks, case.fill_for_sampling(options.fill, options))  # eqs. 14, 15
-    clusters = k_means(probabilities, options.clusters, options.seed)  # eqs. 16, 17
-    scores = case.target_scores(probabilities).astype(np.float64)  # eq. 18
+def c_rise(subject: Subject, options: CRiseOptions, runner: Runner) -> Refinement[CRiseOptions]:
+    log = ScoreLog(runner, lambda outputs: subject.read_probabilities(outputs).astype(np.float32))
+    black = (DenseMasks(np.zeros((1, *subject.size))), subject.fills.one("black", options))
+    while True:
+        masks = options.draw_masks(subject)
+        (probabilities,) = log.extend_to((masks, subject.fills.for_sampling(options.fill, options)))  # eqs. 14, 15
+        clusters = k_means(probabilities, options.clusters, options.seed)  # eqs. 16, 17
+        scores = subject.target_scores(probabilities).astype(np.float64)  # eq. 18
 
-    maps, details = [], []
-    for target, alpha in enumerate(scores.T):
-        cluster_maps = np.stack([masks.weighted_sum(alpha * members) for members in clusters])  # eq. 19
+        maps, details = [], []
+        for target, alpha in enumerate(scores.T):
+            cluster_maps = np.stack([masks.weighted_sum(alpha * members) for members in clusters])  # eq. 19
 
-        # A sum of hundreds of masks would push the image far out of range, so each is scaled to a peak of 1.
-        peaks = cluster_maps.max(axis=(1, 2), keepdims=True)
-        through_clusters = (DenseMasks(cluster_maps / np.where(peaks > 0, peaks, 1)), case.fill("zero", options))
-        black = (DenseMasks(np.zeros((1, *case.size))), case.fill("black", options))
-        confidence = case.masked_scores(through_clusters, black)[:, target]
-        increase = confidence[:-1] - confidence[-1]  # eq. 20
+            # A sum of hundreds of masks would push the image far out of range, so each is scaled to a peak of 1.
+            peaks = cluster_maps.max(axis=(1, 2), keepdims=True)
+            scaled = (DenseMasks(cluster_maps / np.where(peaks > 0, peaks, 1)), subject.fills.one("zero", options))
+            confidence = runner.masked([scaled, black], subject.read_scores)[:, target]
+            increase = confidence[:-1] - confidence[-1]  # eq. 20
 
-        # A negative increase would turn the map upside down; Score-CAM's softmax keeps it upright.
-        weights = (
-            increase * len(masks) if options.estimator == "paper" else softmax(increase) / options.keep_probability
-        )
-        maps.append(options.average(masks, alpha * (weights @ clusters), case.scores[target] * weights.max()))  # eq. 21
-        details.append({"cluster_sizes": clusters.sum(axis=1).tolist(), "confidence_increase": increase.tolist()})
-    return Maps(maps, scores, details)
+            # A negative increase would turn the map upside down; Score-CAM's softmax keeps it upright.
+            as_printed = options.estimator == "paper"
+            weights = increase * len(masks) if as_printed else softmax(increase) / options.keep_probability
+            unmasked = subject.scores[target] * weights.max()
+            maps.append(options.average(masks, alpha * (weights @ clusters), unmasked))  # eq. 21
+            details.append({"cluster_sizes": clusters.sum(axis=1).tolist(), "confidence_increase": increase.tolist()})
+        options = yield Maps(maps, scores, details)

@@ -5,8 +5,8 @@ import functools
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from masklight.arrays import Booleans, Floats
-from masklight.runtime.call import checkpoint
+from masklight.core.arrays import Booleans, Floats
+from masklight.core.call import checkpoint
 
 MOST_ITERATIONS = 300  # scikit-learn's default
 WORK_AT_ONCE = 2**31  # vectors × their length × clusters × iterations, between two checkpoints

@@ -1,6 +1,8 @@
 """MFPP (Yang et al., 2020): RISE on a pyramid of superpixels."""
 
-from collections.abc import Iterator
+import functools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from math import prod
 from typing import Annotated, Self
@@ -8,15 +10,17 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from masklight.arrays import Floats
-from masklight.case import Case
+from masklight.core.arrays import Floats
+from masklight.core.schema import Count, OneOrMany
 from masklight.estimators.estimate import Estimate
-from masklight.images.superpixels import most_fragments
-from masklight.masks.fragments import FragmentMasks, ShiftedFragmentMasks, enlarged
-from masklight.masks.separable import random_bits
-from masklight.methods.base import AveragingOptions, Maps
+from masklight.images.superpixels import Superpixels, most_fragments
+from masklight.methods.base import AveragingOptions, Maps, Refinement
 from masklight.methods.superpixels import SuperpixelOptions
-from masklight.schema import Count, OneOrMany
+from masklight.perturbations.fragments import FragmentMasks, ShiftedFragmentMasks, enlarged
+from masklight.perturbations.separable import random_bits
+from masklight.running.inputs import Inputs
+from masklight.running.runner import Runner, ScoreLog
+from masklight.running.subject import Subject
 
 Level = FragmentMasks | ShiftedFragmentMasks
 
@@ -26,25 +30,24 @@ class MfppOptions(SuperpixelOptions, AveragingOptions):
     levels: Annotated[tuple[Count, ...], OneOrMany, Field(min_length=1, max_length=16)] = (50, 100, 200, 400, 800)
     upscaling_offset: Annotated[float, Field(ge=0, le=4)] = 0
 
-    def resolved(self, case: Case) -> Self:
-        levels = tuple(dict.fromkeys(min(level, most_fragments(case.size)) for level in self.levels))
+    def resolved(self, inputs: Inputs) -> Self:
+        levels = tuple(dict.fromkeys(min(level, most_fragments(inputs.size)) for level in self.levels))
         levels = levels[: max(1, self.masks // 2)]  # a level with one mask says nothing
-        return super().resolved(case).model_copy(update={"levels": levels})
+        return super().resolved(inputs).model_copy(update={"levels": levels})
 
-    def bytes_a_mask(self, case: Case) -> int:
+    def bytes_a_mask(self, inputs: Inputs) -> int:
         return sum(self.levels) // len(self.levels)
 
-    def working_bytes(self, case: Case) -> int:
+    def working_bytes(self, inputs: Inputs) -> int:
         enlarged_labels = 3 * (1 + self.upscaling_offset) ** 2
-        return super().working_bytes(case) + int(8 * (len(self.levels) + enlarged_labels) * prod(case.size))
+        return super().working_bytes(inputs) + int(8 * (len(self.levels) + enlarged_labels) * prod(inputs.size))
 
 
 class FastMfppOptions(MfppOptions):
     masks: Count = 4000
 
 
-def draw_pyramid(case: Case, options: MfppOptions) -> Iterator[Level]:
-    segmentations = case.on_host(lambda fragments: options.segment(case, fragments), options.levels)
+def draw_pyramid(segmentations: Iterable[Superpixels], options: MfppOptions) -> Iterator[Level]:
     levels = len(options.levels)
     for level, (fragments, rng) in enumerate(zip(segmentations, options.rng().spawn(levels), strict=True)):
         share = len(range(level, options.masks, levels))
@@ -53,17 +56,19 @@ def draw_pyramid(case: Case, options: MfppOptions) -> Iterator[Level]:
         yield enlarged(masks, options.upscaling_offset, crop_rng) if options.upscaling_offset else masks
 
 
-def mfpp(case: Case, options: MfppOptions) -> Maps:
-    maps, scores = [Estimate(np.zeros(case.size, np.float32))] * len(case.targets), []
-    for level, masks in enumerate(draw_pyramid(case, options)):
-        fill = case.fill_for_sampling(options.fill, options, stream=level)
-        scores += case.sampled({level: (masks, fill)}, case.read_scores)
-        # Finer fragments lower the score more, so each level is centred on its own mean.
-        for target, score in enumerate(case.scores):
-            maps[target] += _share_of_map(options, masks, scores[-1][:, target], score)
-    # Each level has allowed for a missed mask, where the whole run should allow for one.
-    maps = [replace(each, squared_bias=each.squared_bias / len(scores)) for each in maps]
-    return Maps(maps, np.concatenate(scores))
+def mfpp(subject: Subject, options: MfppOptions, runner: Runner) -> Refinement[MfppOptions]:
+    segment = functools.cache(functools.partial(options.segment, subject))
+    logs: defaultdict[int, ScoreLog] = defaultdict(lambda: ScoreLog(runner, subject.read_scores))
+    while True:
+        maps, scores = [Estimate(np.zeros(subject.size, np.float32))] * subject.target_count, []
+        for level, masks in enumerate(draw_pyramid(runner.on_host(segment, options.levels), options)):
+            scores += logs[level].extend_to((masks, subject.fills.for_sampling(options.fill, options, stream=level)))
+            # Finer fragments lower the score more, so each level is centred on its own mean.
+            for target, score in enumerate(subject.scores):
+                maps[target] += _share_of_map(options, masks, scores[-1][:, target], score)
+        # Each level has allowed for a missed mask, where the whole run should allow for one.
+        maps = [replace(each, squared_bias=each.squared_bias / len(scores)) for each in maps]
+        options = yield Maps(maps, np.concatenate(scores))
 
 
 def _share_of_map(options: MfppOptions, masks: Level, scores: Floats, unmasked: float) -> Estimate:

@@ -3,31 +3,35 @@
 from math import prod
 from typing import Self
 
-from masklight.case import Case
-from masklight.masks.separable import CELLS_AT_ONCE, SeparableMasks, random_grids
-from masklight.methods.base import AveragingOptions, Maps
-from masklight.schema import Count
+from masklight.core.schema import Count
+from masklight.methods.base import AveragingOptions, Maps, Refinement
+from masklight.perturbations.separable import CELLS_AT_ONCE, SeparableMasks, random_grids
+from masklight.running.inputs import Inputs
+from masklight.running.runner import Runner, ScoreLog
+from masklight.running.subject import Subject
 
 
 class RiseOptions(AveragingOptions):
     grid: Count = 8
 
-    def resolved(self, case: Case) -> Self:
-        return self.model_copy(update={"grid": min(self.grid, max(case.size))})
+    def resolved(self, inputs: Inputs) -> Self:
+        return self.model_copy(update={"grid": min(self.grid, max(inputs.size))})
 
-    def bytes_a_mask(self, case: Case) -> int:
+    def bytes_a_mask(self, inputs: Inputs) -> int:
         return self.grid**2
 
-    def working_bytes(self, case: Case) -> int:
-        stretched_cells = prod(side + self.grid for side in case.size)
-        return super().working_bytes(case) + 24 * stretched_cells + 24 * min(CELLS_AT_ONCE, self.masks * self.grid**2)
+    def working_bytes(self, inputs: Inputs) -> int:
+        stretched_cells = prod(side + self.grid for side in inputs.size)
+        return super().working_bytes(inputs) + 24 * stretched_cells + 24 * min(CELLS_AT_ONCE, self.masks * self.grid**2)
 
-    def draw_masks(self, case: Case) -> SeparableMasks:
-        return random_grids(self.rng(), self.masks, case.size, self.grid, self.keep_probability)
+    def draw_masks(self, inputs: Inputs) -> SeparableMasks:
+        return random_grids(self.rng(), self.masks, inputs.size, self.grid, self.keep_probability)
 
 
-def rise(case: Case, options: RiseOptions) -> Maps:
-    masks = options.draw_masks(case)
-    scores = case.sampled_scores(masks, case.fill_for_sampling(options.fill, options))
-    averages = (options.average(masks, column, score) for column, score in zip(scores.T, case.scores, strict=True))
-    return Maps([average * (1 / options.keep_probability) for average in averages], scores)  # eq. 12
+def rise(subject: Subject, options: RiseOptions, runner: Runner) -> Refinement[RiseOptions]:
+    log, fill = ScoreLog(runner, subject.read_scores), subject.fills.for_sampling(options.fill, options)
+    while True:
+        masks = options.draw_masks(subject)
+        (scores,) = log.extend_to((masks, fill))
+        averages = (options.average(masks, *target) for target in zip(scores.T, subject.scores, strict=True))
+        options = yield Maps([average * (1 / options.keep_probability) for average in averages], scores)  # eq. 12

@@ -4,41 +4,42 @@ from math import prod
 
 import numpy as np
 
-from masklight.arrays import Booleans
-from masklight.case import Case
-from masklight.errors import InvalidInput
-from masklight.fills import grown, in_model_pixels
+from masklight.core.arrays import Booleans
+from masklight.core.call import reserving
+from masklight.core.errors import InvalidInput
 from masklight.images.regions import CLUTTER, Regions
-from masklight.masks.dense import DenseMasks
-from masklight.metrics.protocol import Protocol
-from masklight.results import Ablation
-from masklight.runtime.call import reserving
+from masklight.metrics.options import MetricOptions
+from masklight.perturbations.dense import DenseMasks
+from masklight.perturbations.fills import grown, in_model_pixels
+from masklight.running.runner import Runner
+from masklight.running.subject import Subject
+from masklight_api import Ablation
 
 ALL_OBJECTS = "objects"
 
 
-def ablations(case: Case, regions: Regions, protocol: Protocol) -> dict[str, Ablation]:
+def ablations(subject: Subject, regions: Regions, protocol: MetricOptions, runner: Runner) -> dict[str, Ablation]:
     """For each object that the model sees, for all of them together, and for the clutter round them."""
-    with reserving(4 * (len(regions.masks) + 2) * prod(case.size)):
-        hidden = _hidden_pixels(case, regions)
+    with reserving(4 * (len(regions.masks) + 2) * prod(subject.size)):
+        hidden = _hidden_pixels(subject, regions)
         if not hidden:
             return {}
         masks = DenseMasks(~np.stack(list(hidden.values())))
-    replaced = (masks, case.fill(protocol.ablation_fill, protocol.fill_settings))
+    replaced = (masks, subject.fills.one(protocol.ablation_fill, protocol.fill_settings))
     return {
         name: Ablation(
-            score=float(case.target_scores(probabilities)[0]),
+            score=float(subject.target_scores(probabilities[None])[0, 0]),
             top_class=int(probabilities.argmax()),
-            top_label=case.classifier.labels[probabilities.argmax()],
+            top_label=subject.black_box.labels[probabilities.argmax()],
             probabilities=probabilities,
         )
-        for name, probabilities in zip(hidden, case.forward([replaced], case.read_probabilities), strict=True)
+        for name, probabilities in zip(hidden, runner.masked([replaced], subject.read_probabilities), strict=True)
     }
 
 
-def _hidden_pixels(case: Case, regions: Regions) -> dict[str, Booleans]:
+def _hidden_pixels(subject: Subject, regions: Regions) -> dict[str, Booleans]:
     """An object's margin spares the other objects, or hiding a shadow would hide the hull beside it."""
-    objects = {name: in_model_pixels(regions.masks[name], case.chip) for name in regions.objects}
+    objects = {name: in_model_pixels(regions.masks[name], subject.chip) for name in regions.objects}
     objects = {name: mask for name, mask in objects.items() if mask.any()}
     if not objects:
         return {}

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from masklight.arrays import Floats
+from masklight.core.arrays import Floats
 from masklight.images.chip import Chip
-from masklight.masks.separable import bilinear_basis
+from masklight.perturbations.separable import bilinear_basis
 
 RANDOM_CELLS = 8
 BASELINE_STREAM = 3

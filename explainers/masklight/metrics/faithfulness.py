@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from masklight.arrays import Floats
-from masklight.case import Case
-from masklight.masks.thresholds import ThresholdMasks
-from masklight.metrics.protocol import Protocol
-from masklight.results import Drop
-from masklight.runtime.forwards import Pass
+from masklight.core.arrays import Floats
+from masklight.metrics.options import MetricOptions
+from masklight.perturbations.thresholds import ThresholdMasks
+from masklight.running.runner import Pass, Runner
+from masklight.running.subject import Subject
+from masklight_api import Drop
 
 SMALLEST_SCORE = 1e-12  # below it, a relative drop means nothing
 
 
-def faithfulness(case: Case, saliency: Floats, protocol: Protocol) -> dict[str, Any]:
+def faithfulness(subject: Subject, saliency: Floats, protocol: MetricOptions, runner: Runner) -> dict[str, Any]:
     """Fields of an Evaluation, for a map of the model's input size. All the masks go through the model together."""
     ranks = protocol.ranks(saliency)
     settings = protocol.fill_settings
@@ -23,20 +23,24 @@ def faithfulness(case: Case, saliency: Floats, protocol: Protocol) -> dict[str, 
     if "insertion-deletion" in protocol.metrics:
         growing = ThresholdMasks(ranks, np.linspace(0, ranks.size, protocol.steps + 1).round().astype(int))
         curves = [
-            (growing, case.fill(protocol.insertion_fill, settings)),
-            (growing.inverted(), case.fill(protocol.deletion_fill, settings)),
+            (growing, subject.fills.one(protocol.insertion_fill, settings)),
+            (growing.inverted(), subject.fills.one(protocol.deletion_fill, settings)),
         ]
-    if "conservation-occlusion" in protocol.metrics and protocol.thresholds and case.scores[0] > SMALLEST_SCORE:
+    if "conservation-occlusion" in protocol.metrics and protocol.thresholds and subject.scores[0] > SMALLEST_SCORE:
         scaled = protocol.scaled(saliency)
         salient = ThresholdMasks(ranks, np.array([(scaled >= level).sum() for level in protocol.thresholds]))  # eq. 23
         for fill in protocol.threshold_fills:
-            tests += [(masks, case.fill(fill, settings)) for masks in (salient, salient.inverted())]  # eqs. 25 to 33
+            tests += [
+                (masks, subject.fills.one(fill, settings)) for masks in (salient, salient.inverted())
+            ]  # eqs. 25 to 33
     if not curves + tests:
         return {}
 
-    scores = case.masked_scores(*curves, *tests)[:, 0]
+    scores = runner.masked(curves + tests, subject.read_scores)[:, 0]
     on_curves, on_tests = np.split(scores, [len(curves) * (protocol.steps + 1)])
-    return (_curves(on_curves) if curves else {}) | (_drops(1 - on_tests / case.scores[0], protocol) if tests else {})
+    return (_curves(on_curves) if curves else {}) | (
+        _drops(1 - on_tests / subject.scores[0], protocol) if tests else {}
+    )
 
 
 def _curves(scores: Floats) -> dict[str, Any]:
@@ -51,7 +55,7 @@ def _curves(scores: Floats) -> dict[str, Any]:
     }
 
 
-def _drops(relative_drops: Floats, protocol: Protocol) -> dict[str, Any]:
+def _drops(relative_drops: Floats, protocol: MetricOptions) -> dict[str, Any]:
     by_fill = relative_drops.reshape(len(protocol.threshold_fills), 2, -1).tolist()
     return {
         "drops": [

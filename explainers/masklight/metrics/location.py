@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from masklight.arrays import Booleans, Floats
-from masklight.case import Case
-from masklight.errors import InvalidInput
+from masklight.core.arrays import Booleans, Floats
+from masklight.core.call import checkpoint
+from masklight.core.errors import InvalidInput
 from masklight.images.regions import TARGET, Regions
-from masklight.metrics.protocol import Protocol
-from masklight.runtime.call import checkpoint
+from masklight.metrics.options import MetricOptions
+from masklight.running.subject import Subject
 
 
-def selected_regions(case: Case, regions: Regions, protocol: Protocol) -> tuple[str, ...]:
+def selected_regions(subject: Subject, regions: Regions, protocol: MetricOptions) -> tuple[str, ...]:
     """What proportion and pointing count: the regions asked for, the target, its class's boxes, or all objects."""
-    labels = {case.classifier.labels[index].casefold() for index in case.targets[0].classes}
+    labels = {subject.black_box.labels[index].casefold() for index in subject.targets[0].classes}
     named_as_class = [name for name in regions.objects if name.casefold() in labels]
     names = protocol.select or ([TARGET] if TARGET in regions.masks else named_as_class or regions.objects)
     if not names or not regions.union(names).any():
@@ -22,21 +22,21 @@ def selected_regions(case: Case, regions: Regions, protocol: Protocol) -> tuple[
     return tuple(names)
 
 
-def location(case: Case, regions: Regions, saliency: Floats, protocol: Protocol) -> dict[str, Any]:
+def location(subject: Subject, regions: Regions, saliency: Floats, protocol: MetricOptions) -> dict[str, Any]:
     """Fields of an Evaluation, for a map of the image's size. Only the pixels that the model sees count."""
-    crop = case.chip.placement.crop
+    crop = subject.chip.placement.crop
     seen, region = crop(saliency), crop(regions.union(protocol.select))
     scaled = protocol.scaled(seen)
     return {
         "proportion": _share(scaled, region),  # eq. 22
         "pointing_hit": _points_at(seen, region, protocol),
-        **region_shares(case, regions, scaled),
+        **region_shares(subject, regions, scaled),
     }
 
 
-def region_shares(case: Case, regions: Regions | None, evidence: Floats) -> dict[str, Any]:
+def region_shares(subject: Subject, regions: Regions | None, evidence: Floats) -> dict[str, Any]:
     """`evidence` is nowhere negative, and covers the pixels that the model sees."""
-    seen = {name: case.chip.placement.crop(mask) for name, mask in regions.masks.items()} if regions else {}
+    seen = {name: subject.chip.placement.crop(mask) for name, mask in regions.masks.items()} if regions else {}
     return {
         "evidence_share": {name: _share(evidence, mask) for name, mask in seen.items()},
         "area_share": {name: float(mask.mean()) for name, mask in seen.items()},
@@ -48,7 +48,7 @@ def _share(evidence: Floats, mask: Booleans) -> float:
     return float(evidence[mask].sum(dtype=np.float64) / (evidence.sum(dtype=np.float64) or 1))
 
 
-def _points_at(saliency: Floats, region: Booleans, protocol: Protocol) -> bool:
+def _points_at(saliency: Floats, region: Booleans, protocol: MetricOptions) -> bool:
     if saliency.min() == saliency.max():
         return False
     peak = protocol.tie_breaker().choice(np.flatnonzero(saliency == saliency.max()))

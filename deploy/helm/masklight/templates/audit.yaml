@@ -3,6 +3,7 @@
 {{- $data := printf "%s/data" .Values.mountRoot }}
 {{- $out := printf "%s/%s" $data $audit.out }}
 {{- range $step := ternary (list "shards" "merge") (list "shards") $audit.merge }}
+{{- $endpointSecret := and (eq $step "shards") $.Values.models.endpointSecretName }}
 ---
 apiVersion: batch/v1
 kind: Job
@@ -52,9 +53,15 @@ spec:
             - {name: models, mountPath: {{ $.Values.mountRoot }}/models, readOnly: true}
             - {name: data, mountPath: {{ $data }}}
             - {name: scratch, mountPath: /tmp}
+            {{- if $endpointSecret }}
+            - {name: endpoints, mountPath: {{ $.Values.mountRoot }}/endpoints, readOnly: true}
+            {{- end }}
       volumes:
         - {{ include "masklight.modelVolume" $ }}
         - {name: data, persistentVolumeClaim: {claimName: {{ $audit.claimName | quote }}}}
         - {name: scratch, emptyDir: {}}
+        {{- with $endpointSecret }}
+        - {name: endpoints, secret: {secretName: {{ quote . }}, defaultMode: 0440}}
+        {{- end }}
 {{- end }}
 {{- end }}

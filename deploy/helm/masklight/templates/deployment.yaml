@@ -6,6 +6,9 @@
 {{- $_ := set $secrets "auth" (required "set tokenSecretName, tls.mutual or insecure" .Values.tokenSecretName) }}
 {{- end }}
 {{- end }}
+{{- with .Values.models.endpointSecretName }}
+{{- $_ := set $secrets "endpoints" . }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

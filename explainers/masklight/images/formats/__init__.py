@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from masklight.arrays import Array
-from masklight.errors import InvalidInput, MasklightError
+from masklight.core.arrays import Array
+from masklight.core.errors import InvalidInput, MasklightError
+from masklight.core.limits import Limits
 from masklight.images.formats.matlab import read_matlab
 from masklight.images.formats.mstar import read_mstar
 from masklight.images.formats.npy import read_npy
@@ -16,7 +17,6 @@ from masklight.images.formats.pictures import read_jpeg, read_png
 from masklight.images.formats.sicd import read_sicd
 from masklight.images.formats.tiff import read_tiff
 from masklight.images.samples import Samples
-from masklight.limits import Limits
 
 Source = Array | bytes | str | os.PathLike[str]
 

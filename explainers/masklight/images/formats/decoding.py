@@ -5,9 +5,9 @@ from math import prod
 
 import numpy as np
 
-from masklight.arrays import Array
-from masklight.limits import Limits
-from masklight.runtime.call import reserving
+from masklight.core.arrays import Array
+from masklight.core.call import reserving
+from masklight.core.limits import Limits
 
 DECODER_COPIES = 3  # its own buffer, the array, and one conversion
 

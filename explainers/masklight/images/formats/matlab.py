@@ -12,11 +12,11 @@ from math import prod
 
 import numpy as np
 
-from masklight.arrays import Array
-from masklight.errors import InvalidInput
+from masklight.core.arrays import Array
+from masklight.core.errors import InvalidInput
+from masklight.core.limits import Limits
 from masklight.images.formats.decoding import decoding
 from masklight.images.samples import Samples
-from masklight.limits import Limits
 
 HEADER_BYTES, VARIABLE_HEADER_BYTES = 128, 512
 MOST_VARIABLES = 1000

@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-from masklight.errors import InvalidInput
+from masklight.core.errors import InvalidInput
+from masklight.core.limits import Limits
 from masklight.images.formats.decoding import decoding
 from masklight.images.samples import Samples
-from masklight.limits import Limits
 
 HEADER_END = b"[EndofPhoenixHeader]"
 LONGEST_HEADER = 2**16

@@ -4,10 +4,10 @@ import io
 
 import numpy as np
 
-from masklight.errors import InvalidInput
+from masklight.core.errors import InvalidInput
+from masklight.core.limits import Limits
 from masklight.images.formats.decoding import decoding
 from masklight.images.samples import Samples
-from masklight.limits import Limits
 
 
 def read_npy(content: bytes, limits: Limits) -> Samples:

@@ -5,10 +5,10 @@ import io
 import numpy as np
 from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
-from masklight.arrays import Array
+from masklight.core.arrays import Array
+from masklight.core.limits import Limits
 from masklight.images.formats.decoding import decoding, upright
 from masklight.images.samples import Samples
-from masklight.limits import Limits
 
 PNG_BIT_DEPTH = 24  # its place in the file
 

@@ -8,11 +8,11 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from masklight.arrays import Array
-from masklight.errors import InvalidInput
+from masklight.core.arrays import Array
+from masklight.core.errors import InvalidInput
+from masklight.core.limits import Limits
 from masklight.images.formats.decoding import decoding
 from masklight.images.samples import Samples
-from masklight.limits import Limits
 
 PAIR_TYPES = {"RE32F_IM32F": ">f4", "RE16I_IM16I": ">i2", "AMP8I_PHS8I": "u1"}
 LONGEST_XML = 2**23

@@ -10,12 +10,12 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from masklight.arrays import Array
-from masklight.errors import InvalidInput
+from masklight.core.arrays import Array
+from masklight.core.call import reserving
+from masklight.core.errors import InvalidInput
+from masklight.core.limits import Limits
 from masklight.images.formats.decoding import decoding, upright
 from masklight.images.samples import Samples, is_no_data
-from masklight.limits import Limits
-from masklight.runtime.call import reserving
 
 if TYPE_CHECKING:
     import tifffile

@@ -1,0 +1,92 @@
+"""`masklight.audit` and `masklight.merge`."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack
+
+from masklight.auditing import run
+from masklight.auditing.examine import make_examiner
+from masklight.auditing.listed import listed_items
+from masklight.auditing.manifest import read_manifest
+from masklight.auditing.result import AuditResult
+from masklight.auditing.sources import WHOLE, AuditError, Item, read_folder, shuffled_across_classes, with_regions
+from masklight_api import Explainer
+from masklight_api.options import EvaluateKeywords, Image
+
+Place = str | os.PathLike[str]
+
+
+def audit(
+    model: Explainer,
+    images: Place | Iterable[Image],
+    *,
+    out: Place,
+    labels: Iterable[int | str] | None = None,
+    regions: Place | Iterable[Any] | None = None,
+    limit: int | None = None,
+    shard: tuple[int, int] | None = None,
+    method: str | None = None,
+    concurrency: int = 4,
+    progress_bar: bool | None = None,
+    **options: Unpack[EvaluateKeywords],
+) -> AuditResult:
+    """Find out whether a model sees the vehicle, its shadow or the clutter. Call it again to resume.
+
+    `images` is a folder of class folders, a flat folder, a CSV manifest, or a list of arrays or files. A list may have
+    lists of `labels` and `regions` beside it. Without regions, the chips are segmented. `shard` is (index, count).
+    """
+    out = Path(out)
+    if shard and not 0 <= shard[0] < shard[1]:
+        raise AuditError(f"shard: give (index, count) with the index from 0 to count - 1, not {shard}")
+    if min(concurrency, 1 if limit is None else limit) < 1:
+        raise AuditError("limit and concurrency must be at least 1")
+    examiner = make_examiner(model, {"method": method, **options})
+    if isinstance(images, str | os.PathLike):
+        if labels is not None or not isinstance(regions, str | os.PathLike | None):
+            raise AuditError("labels: lists of labels and regions go with a list of images, not with a folder or file")
+        items = _stored_items(Path(images), Path(regions) if regions else None, out)
+    else:
+        listed_regions = None if isinstance(regions, str | os.PathLike) else regions
+        items = listed_items(images, labels, listed_regions, examiner.model.labels)
+    _refuse_to_overwrite(out)
+    if isinstance(regions, str | os.PathLike):
+        items = with_regions(items, Path(regions))
+    items = shuffled_across_classes(items, examiner.seed)[:limit]
+    database = out / (f"shard-{shard[0]}-of-{shard[1]}.sqlite" if shard else WHOLE)
+    with model.stopped_on_leaving() as stop:
+        examined = run.run(replace(examiner, stop=stop), items, shard or (0, 1), database, concurrency, progress_bar)
+    return AuditResult(out, examined, None) if shard else _finish(out, examined)
+
+
+def merge(folders: Sequence[Place], *, out: Place) -> AuditResult:
+    """Join the shards of an audit that lie in these folders, and write its results and report."""
+    _refuse_to_overwrite(Path(out))
+    run.merge([Path(folder) for folder in folders], Path(out))
+    return _finish(Path(out), 0)
+
+
+def _stored_items(images: Path, regions: Path | None, out: Path) -> list[Item]:
+    if not images.exists():
+        raise AuditError(f"images: there is no {images}")
+    if images.resolve() in (out.resolve(), (out / "results.csv").resolve()):
+        raise AuditError("the results would write over the images; choose another output folder")
+    if images.resolve() in out.resolve().parents and out.exists() and (inside := read_folder(out, [])):
+        raise AuditError(f"{out} lies among the images and holds some, such as {inside[0].path}; choose another folder")
+    items = read_folder(images, [regions] if regions else []) if images.is_dir() else read_manifest(images)
+    if not items:
+        raise AuditError(f"there is no image in {images}")
+    return items
+
+
+def _refuse_to_overwrite(out: Path) -> None:
+    for name in ("results.csv", "summary.json", "report.html"):
+        if (out / name).exists() and not (out / WHOLE).exists():
+            raise AuditError(f"{out / name} isn't from an audit that can be resumed; choose another output folder")
+
+
+def _finish(out: Path, examined: int) -> AuditResult:
+    from masklight.auditing.outputs import write_outputs  # with SciPy's statistics, which are slow to import
+
+    return AuditResult(out, examined, *write_outputs(out))

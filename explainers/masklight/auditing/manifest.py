@@ -1,0 +1,97 @@
+"""A CSV file that lists images, as spreadsheets save it."""
+
+import csv
+import io
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from masklight.auditing.sources import AuditError, Item, composed
+from masklight_api.box import CORNERS, parse_box
+
+SYNONYMS = {
+    "image": "path",
+    "file": "path",
+    "filename": "path",
+    "file_name": "path",
+    "class": "label",
+    "mask": "region",
+}
+
+
+def read_manifest(manifest: Path) -> list[Item]:
+    try:
+        text = manifest.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise AuditError(f'{manifest} isn\'t UTF-8 text; give a folder, or a manifest saved as "CSV UTF-8"') from None
+    items: dict[str, Item] = {}
+    try:
+        for line, row in _rows(text):
+            try:
+                item = _item(row, manifest.parent)
+                earlier = items.setdefault(item.name, item)
+                if earlier.path != item.path and not earlier.path.samefile(item.path):
+                    raise ValueError(f"{str(earlier.path)!a} and {str(item.path)!a} read as the same name; rename one")
+                if replace(earlier, image=item.path) != item:
+                    raise ValueError(f"{item.name} is listed earlier with another label or region")
+            except ValueError as failure:
+                raise ValueError(f"line {line}: {failure}") from None
+    except (ValueError, csv.Error) as failure:
+        raise AuditError(f"{manifest}: {failure}") from None
+    if items and not any(item.path.is_file() for item in items.values()):
+        raise AuditError(f"{manifest}: none of its images exists, such as {item.path}; give paths from its own folder")
+    return list(items.values())
+
+
+def _header(lines: list[str]) -> tuple[int, str, list[str]]:
+    """The first line with a path column: its index, the delimiter that splits it into the most, and its columns."""
+    for index, line in enumerate(lines):
+        splits = {delimiter: next(csv.reader([line], delimiter=delimiter), []) for delimiter in ",;\t|"}
+        delimiter = max(splits, key=lambda delimiter: len(splits[delimiter]))
+        if "path" in (columns := _columns(splits[delimiter])):
+            return index, delimiter, columns
+    raise ValueError("no row names a path column; begin with a header such as path,label")
+
+
+def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
+    lines = io.StringIO(text).readlines()
+    start, delimiter, header = _header(lines)
+    reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
+    for cells in ([cell.strip() for cell in row] for row in reader):
+        number = start + 1 + reader.line_num
+        if any(cells[len(header) :]):
+            raise ValueError(f"line {number} has more cells than the header; quote a cell that holds {delimiter!r}")
+        if any(cells) and _columns(cells) != header:
+            yield number, dict(zip(header, cells, strict=False))
+
+
+def _columns(cells: list[str]) -> list[str]:
+    names = ["_".join(cell.strip().strip('"').lower().split()) for cell in cells]
+    columns: list[str] = []
+    for name in names:
+        usual = SYNONYMS.get(name, name)
+        columns.append(usual if usual not in names + columns else "" if name in columns else name)
+    return columns
+
+
+def _item(row: dict[str, str], folder: Path) -> Item:
+    if not row.get("path"):
+        raise ValueError("the path is empty")
+    corners = [row.get(corner, "").removesuffix(".0") for corner in CORNERS]
+    box = row.get("box") or ("{}:{},{}:{}".format(*corners) if any(corners) else "")
+    if box and row.get("region"):
+        raise ValueError("give a region or a box, not both")
+    region = _find(folder, _slashed(row["region"])) if row.get("region") else None
+    path, label = _slashed(row["path"]), composed(row.get("label", ""))
+    return Item(composed(path), _find(folder, path), label, region, parse_box(box) if box else None)
+
+
+def _slashed(path: str) -> str:
+    return str(PurePosixPath(path.replace("\\", "/")))
+
+
+def _find(folder: Path, name: str) -> Path:
+    """As it is spelled, or else with its accents stored in the other way."""
+    spellings = [] if name.isascii() else [name, composed(name), unicodedata.normalize("NFD", name)]
+    return next((folder / each for each in spellings if (folder / each).exists()), folder / name)

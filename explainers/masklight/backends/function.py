@@ -1,0 +1,104 @@
+"""A Python function from a float32 batch, [images, channels, height, width], to its scores, [images, classes]."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from masklight.backends.batch_timing import with_fastest_batch
+from masklight.backends.black_box import BlackBox
+from masklight.backends.network import Network
+from masklight.backends.opaque import probed, score_rows
+from masklight.contract.inputs import InputSpec, TensorInfo, resolve_input
+from masklight.contract.keys import Contract, read_keys, refuse_connection_keys
+from masklight.core.arrays import Array
+from masklight.core.blas import own_blas_threads
+from masklight.core.errors import ModelError
+from masklight.core.workers import CallersThread
+from masklight.devices.device import open_device
+from masklight.devices.failures import OUT_OF_MEMORY, OutOfMemory
+
+
+@dataclass(frozen=True, kw_only=True)
+class FunctionNetwork(Network):
+    """It runs in the caller's thread. A model spreads over all cores, and any thread beside it would stall one."""
+
+    function: Callable[[Array], Any]
+    has_batch_axis: bool
+    output_name: str | None
+    in_use: threading.Lock = field(default_factory=threading.Lock)  # few models are thread-safe
+
+    def run(self, batch: Array) -> Array:
+        with self.in_use:
+            scores = self._scores(batch)
+        return score_rows(scores, len(batch)) if self.has_batch_axis else score_rows(scores.squeeze()[None], 1)
+
+    def _scores(self, batch: Array) -> Array:
+        try:
+            returned = self.call(batch)
+        except Exception as failure:
+            kind = OutOfMemory if isinstance(failure, MemoryError) or OUT_OF_MEMORY.search(str(failure)) else ModelError
+            given = f"{batch.dtype.name}{list(batch.shape)}"
+            raise kind(f"the model raised {type(failure).__name__} for a batch of {given}: {failure}") from failure
+        return _as_array(returned, self.output_name)
+
+    def running(self) -> contextlib.AbstractContextManager[None]:
+        return own_blas_threads()
+
+    def call(self, batch: Array) -> Any:
+        return self.function(batch)
+
+
+def accepts(source: object) -> bool:
+    return callable(source)
+
+
+def load(function: Callable[[Array], Any], keywords: Mapping[str, Any], device: str) -> BlackBox:
+    keys, spec = contract_in_python(keywords)
+    network = FunctionNetwork(function=function, **network_fields(keys, spec))
+    name = getattr(function, "__name__", type(function).__name__).strip("<>")
+    return with_fastest_batch(probed(name, network, spec, keys))
+
+
+def contract_in_python(keywords: Mapping[str, Any]) -> tuple[Contract, InputSpec]:
+    keys, _ = read_keys(None, keywords)
+    refuse_connection_keys(keys)
+    if keys.channels is None:
+        raise ModelError('channels: say what the model takes, as channels="gray", "rgb", "bgr" or a number of bands')
+    keys = keys.model_copy(update={"layout": keys.layout or "nchw"})
+    return keys, resolve_input(TensorInfo("batch", "float32", ()), keys)
+
+
+def network_fields(keys: Contract, spec: InputSpec) -> dict[str, Any]:
+    return {
+        "device": open_device("cpu"),
+        "workers": CallersThread(),
+        "has_batch_axis": spec.layout.startswith("n"),
+        "output_name": keys.output_name,
+    }
+
+
+def _as_array(returned: Any, output_name: str | None) -> Array:
+    """A copy, since a model may write its next scores into the same array."""
+    if isinstance(returned, Mapping):
+        if (name := output_name or "logits") not in returned:
+            raise ModelError(f"output_name: say which holds the class scores: {', '.join(map(str, returned))}")
+        returned = returned[name]
+    if isinstance(returned, tuple) and returned and np.ndim(returned[0]) > 1:
+        raise ModelError("the model returned a tuple; wrap it in a function that returns the class scores alone")
+    try:
+        return np.array(_off_device(returned))
+    except (TypeError, ValueError) as failure:
+        raise ModelError(f"the model returned a {type(returned).__name__} that is no table: {failure}") from None
+
+
+def _off_device(scores: Any) -> Any:
+    if isinstance(scores, list | tuple):
+        return [_off_device(row) for row in scores]
+    if not hasattr(scores, "detach"):
+        return scores
+    tensor = scores.detach().cpu()
+    return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()

@@ -1,0 +1,1 @@
+"""ONNX files: reading, inspecting, cutting and running their graphs."""

@@ -1,0 +1,1 @@
+"""What predict, explain and evaluate do."""

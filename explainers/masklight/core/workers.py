@@ -1,0 +1,165 @@
+"""The threads that run a device's batches, and the order in which calls get them."""
+
+import heapq
+import itertools
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from weakref import WeakSet
+
+Result = TypeVar("Result")
+
+LONGEST_HANDICAP = 0.5  # seconds
+SLOW_BATCH = 1.0  # seconds
+
+
+class _Seat(threading.local):
+    card = 0
+
+
+_seat = _Seat()
+
+
+def own_card() -> int:
+    """The GPU that this thread works on: a worker's own, and the first for any other thread."""
+    return _seat.card
+
+
+@dataclass
+class Account:
+    """The workers' time that one job has used."""
+
+    seconds: float = 0.0
+
+
+class Task(Future[Result]):
+    def __init__(self, work: Callable[[], Result], account: Account, model: str) -> None:
+        super().__init__()
+        self.work: Callable[[], Result] | None = work
+        self.account = account
+        self.model = model
+        self.started: float | None = None
+
+    @property
+    def seconds_running(self) -> float:
+        return 0 if self.started is None else time.perf_counter() - self.started
+
+    def cancel(self) -> bool:
+        if cancelled := super().cancel():
+            self.work = None  # frees its images, though the task stays in the queue
+        return cancelled
+
+    def finishes_within(self, seconds: float) -> bool:
+        try:
+            self.exception(seconds)
+        except TimeoutError:
+            return False
+        return True
+
+
+class Workers:
+    """A priority queue. Priority is arrival time plus the worker time that the job has used, up to a cap.
+
+    So a short call overtakes long ones, long ones take turns, and none starves.
+    """
+
+    def __init__(self, count: int, cards: int = 1) -> None:
+        self.count = count
+        self._cards = cards
+        self.busy_seconds = 0.0
+        self.start()
+        _pools.add(self)
+
+    def start(self) -> None:
+        cards = itertools.cycle(range(self._cards))
+        self._threads = ThreadPoolExecutor(self.count, "masklight-worker", lambda: setattr(_seat, "card", next(cards)))
+        self._spare_thread = ThreadPoolExecutor(1, "masklight-spare")
+        self._waiting: list[tuple[float, int, Task[Any]]] = []
+        self._running: set[Task[Any]] = set()
+        self._arrivals = itertools.count()
+        self._lock = threading.RLock()
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
+
+    @property
+    def longest_running(self) -> float:
+        """The age in seconds of the oldest batch that is running."""
+        with self._lock:
+            return max((task.seconds_running for task in self._running), default=0)
+
+    def submit(self, work: Callable[[], Result], account: Account, model: str = "") -> Task[Result]:
+        task = Task(work, account, model)
+        turn = time.monotonic() + min(account.seconds, LONGEST_HANDICAP)
+        with self._lock:
+            heapq.heappush(self._waiting, (turn, next(self._arrivals), task))
+        self._threads.submit(self._run_next)
+        return task
+
+    def bypass_slow_models(self) -> None:
+        """While slow or hung batches hold every worker, a spare thread runs those of the other models."""
+        if self._entries_held_up():
+            self._spare_thread.submit(self._run_held_up)
+
+    def _entries_held_up(self) -> list[tuple[float, int, Task[Any]]]:
+        with self._lock:
+            slow = [task.model for task in self._running if task.seconds_running > SLOW_BATCH]
+            return [entry for entry in self._waiting if entry[2].model not in slow] if len(slow) >= self.count else []
+
+    def _run_held_up(self) -> None:
+        while True:
+            with self._lock:
+                if not (entries := self._entries_held_up()):
+                    return
+                self._waiting.remove(first := min(entries))
+                heapq.heapify(self._waiting)
+            self._run(first[2])
+
+    def _run_next(self) -> None:
+        with self._lock:
+            if not self._waiting:  # the spare thread took it
+                return
+            _, _, task = heapq.heappop(self._waiting)
+        self._run(task)
+
+    def _run(self, task: Task[Any]) -> None:
+        if not (task.set_running_or_notify_cancel() and task.work):
+            return
+        task.started = time.perf_counter()
+        with self._lock:
+            self._running.add(task)
+        try:
+            task.set_result(task.work())
+        except BaseException as failure:
+            task.set_exception(failure)
+        task.work, seconds = None, task.seconds_running
+        with self._lock:
+            self._running.remove(task)
+            task.account.seconds += seconds
+            self.busy_seconds += seconds
+
+
+class CallersThread(Workers):
+    """Runs each batch at once, in the thread that submits it."""
+
+    def __init__(self) -> None:
+        super().__init__(1)
+
+    def submit(self, work: Callable[[], Result], account: Account, model: str = "") -> Task[Result]:
+        self._run(task := Task(work, account, model))
+        return task
+
+
+def _restart_pools() -> None:
+    for pool in _pools:
+        pool.start()
+
+
+_pools: WeakSet[Workers] = WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_restart_pools)  # threads don't survive a fork

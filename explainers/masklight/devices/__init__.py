@@ -1,0 +1,1 @@
+"""The CPU and the GPUs, as onnxruntime runs graphs on them."""

@@ -1,1 +1,0 @@
-"""Mask families: compact codes, the graph that renders them, and their weighted sum."""

@@ -1,0 +1,1 @@
+"""One image before one model, and the forward loop."""

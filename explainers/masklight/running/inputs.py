@@ -1,0 +1,49 @@
+"""What a call brings: its image, regions and targets, checked and made ready for one model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from masklight.backends.black_box import BlackBox
+from masklight.core.arrays import Size
+from masklight.core.errors import InvalidInput
+from masklight.core.limits import Limits
+from masklight.images.chip import Chip, prepare_chip
+from masklight.images.regions import Regions, read_regions, segmented
+from masklight.objectives import resolve_target
+from masklight.objectives.base import Objective
+
+IMAGE_OPTIONS = ("input", "window", "region", "region_labels", "segment")
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    black_box: BlackBox
+    chip: Chip
+    regions: Regions | None
+    limits: Limits
+    named_targets: list[Objective]  # with none, the top class is explained
+
+    @property
+    def size(self) -> Size:
+        return self.chip.size
+
+    @property
+    def target_count(self) -> int:
+        return len(self.named_targets) or 1
+
+
+def read_inputs(
+    black_box: BlackBox, limits: Limits, image: Any, targets: Sequence[object], options: Mapping[str, Any]
+) -> Inputs:
+    """Of `options`, it reads the `IMAGE_OPTIONS`."""
+    limits.check("targets", len(targets), "targets")
+    chip = prepare_chip(image, black_box.input, black_box.keys, limits, options.get("input"), options.get("window"))
+    region = options.get("region")
+    regions = None if region is None else read_regions(region, options.get("region_labels"), chip, limits)
+    if options.get("segment"):
+        if regions:
+            raise InvalidInput("segment: give a region or ask for the segmentation, not both")
+        regions = segmented(chip)
+    objectives = [resolve_target(target, black_box.output, black_box.labels) for target in targets]
+    return Inputs(black_box, chip, regions, limits, objectives)

@@ -1,1 +1,0 @@
-"""Running graphs: the device, its sessions and the forward loop."""

@@ -1,1 +1,0 @@
-"""Opening a graph at a feature layer, for the CAM family."""
