@@ -102,11 +102,13 @@ class Examiner:
             stability=explanation.stability,
             forwards=scored.forwards,
             seen=(seen.row_start, seen.row_stop, seen.column_start, seen.column_stop),
-            evidence_share=explanation.evidence_share,
-            area_share=explanation.area_share,
-            replaced={name: (each.top_class, each.score) for name, each in scored.ablations.items()},
+            evidence_share=_by_name(explanation.evidence_share),
+            area_share=_by_name(explanation.area_share),
+            replaced={name: (each.top_class, each.score) for name, each in _by_name(scored.ablations).items()},
             overall={
-                each.name: each.overall for each in (scored, *scored.baselines.values()) if each.overall is not None
+                each.name: each.overall
+                for each in (scored, *_by_name(scored.baselines).values())
+                if each.overall is not None
             },
             warnings=scored.warnings + ([NO_VEHICLE] if explanation.area_share.get(CLUTTER) == 1 else []),
         )
@@ -119,6 +121,11 @@ class Examiner:
             maps[True], record = of_truth.saliency, replace(record, forwards=record.forwards + of_truth.forwards)
         probabilities = without.probabilities.astype("<f4").tobytes() if without else b""
         return Outcome(record, maps, _thumbnail(explanation), probabilities)
+
+
+def _by_name(figures: dict[str, Any]) -> dict[str, Any]:
+    """In the order of a server's answer."""
+    return dict(sorted(figures.items()))
 
 
 def _number(text: str) -> float:
