@@ -152,6 +152,12 @@ def test_a_caller_that_stops_sending_or_reading_loses_its_seat_once_another_need
         wait_until(lambda: count("CANCELLED") == 2)
 
 
+def test_a_call_that_ends_without_a_request_is_not_answered_as_an_empty_one(start_server):
+    with grpc.insecure_channel(start_server().address) as channel, pytest.raises(grpc.RpcError) as ended:
+        next(channel.stream_stream(f"/{SERVICE.full_name}/ListModels")(iter([])))
+    assert ended.value.code() == grpc.StatusCode.CANCELLED
+
+
 @pytest.mark.parametrize("path", [f"/{reflection.SERVICE_NAME}/ServerReflectionInfo", "/grpc.health.v1.Health/Check"])
 def test_idle_streams_of_the_side_services_hold_up_no_call(path, start_server, tank):
     server = start_server(max_calls=1)
