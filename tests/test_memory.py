@@ -1,6 +1,7 @@
 """A server refuses what would take it past its memory, by estimates that are never too low."""
 
 import contextlib
+import gc
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -151,6 +152,7 @@ def test_what_never_fits_is_refused_for_good_and_the_server_stays_within_its_lim
 
 
 def test_what_fits_later_is_refused_as_overload(start_server, simulated, tank):
+    gc.collect()  # or earlier tests' garbage, freed at any moment, would make room
     return_freed_memory()
     server = start_server(max_memory=8 * (resident_bytes() + 1200 * MIB) // 7)
     with (
