@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 import numpy as np
+import onnx
 import onnxruntime as ort
 
 import masklight
@@ -18,14 +19,13 @@ from benchmarks.support.timing import medians
 from tests.endpoints import mlserver
 
 MASKS = 2000
-BATCHES = (4, 8, 16, 32, 64)
-WIDTHS = (16, 64)
+BATCHES = (4, 8, 16, 32, 64, 128)
 DELAY = 0.02
 
 
 @click.command(help=__doc__)
 @data.model_option("mstar_alexnet")
-@click.option("--rounds", default=5)
+@click.option("--rounds", default=9)
 def main(model, rounds):
     file = masklight.load(model, device="cpu")
     spec = file.black_box.input
@@ -45,7 +45,7 @@ def main(model, rounds):
         rows.append(
             [
                 name,
-                loaded.black_box.network.usual_batch_size(tensor.size),
+                loaded.black_box.network.pace.call_values // tensor.size,
                 f"{ours:.2f}",
                 f"{ours / min(seconds.values()):.2f}",
             ]
@@ -81,20 +81,43 @@ def sources(path, spec):
 
     kinds = {"function": (function, function)}
     if importlib.util.find_spec("torch"):
-        kinds |= {f"module, {width} channels": small_module(spec.channels, width) for width in WIDTHS}
+        kinds |= {"module": with_forward(as_module(path)), "tiny module": with_forward(tiny_module(spec.channels))}
     return kinds
 
 
-def small_module(channels, width):
-    """Three strided convolutions, of which the first has this width."""
+def with_forward(module):
     import torch
+
+    module.eval()
+    return module, torch.no_grad()(lambda batch: module(torch.from_numpy(batch)))
+
+
+def as_module(path):
+    """The layers of a plain chain of convolutions, with new weights."""
+    from torch import nn
+
+    graph, layers = onnx.load(path).graph, []
+    shapes = {weights.name: weights.dims for weights in graph.initializer}
+    plain = {"Relu": nn.ReLU, "Flatten": nn.Flatten, "GlobalAveragePool": lambda: nn.AdaptiveAvgPool2d(1)}
+    for node in graph.node:
+        given = {attribute.name: tuple(attribute.ints[:2]) for attribute in node.attribute}
+        window = [given.get(key) for key in ("kernel_shape", "strides", "pads")]
+        if node.op_type in ("Conv", "Gemm"):
+            outputs, inputs = shapes[node.input[1]][:2]
+            layers.append(nn.Conv2d(inputs, outputs, *window) if node.op_type == "Conv" else nn.Linear(inputs, outputs))
+        else:
+            layers.append(nn.MaxPool2d(*window) if node.op_type == "MaxPool" else plain[node.op_type]())
+    return nn.Sequential(*layers)
+
+
+def tiny_module(channels):
+    """Three strided convolutions, so cheap that little else is left but what Masklight adds."""
     from torch import nn
 
     layers = []
-    for narrow, wide in itertools.pairwise((channels, width, 2 * width, 4 * width)):
+    for narrow, wide in itertools.pairwise((channels, 16, 32, 64)):
         layers += [nn.Conv2d(narrow, wide, 3, 2), nn.BatchNorm2d(wide), nn.ReLU()]
-    module = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4 * width, 10)).eval()
-    return module, torch.no_grad()(lambda batch: module(torch.from_numpy(batch)))
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10))
 
 
 if __name__ == "__main__":

@@ -64,6 +64,11 @@ def test_a_module_gives_the_files_map(method, module, load):
     assert_same_maps(masklight.load(module, **KEYS), load(graphs.cnn()), method)
 
 
+def test_a_module_that_needs_contiguous_batches_gets_them(torch, module, load):
+    module[5].forward = lambda features: features.view(len(features), -1)
+    assert_same_maps(masklight.load(module, **KEYS), load(graphs.cnn()), "rise")
+
+
 def test_a_module_is_left_as_it_was_found(torch, module):
     module.insert(1, torch.nn.BatchNorm2d(6))
     module[2].eval()

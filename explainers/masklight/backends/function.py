@@ -3,12 +3,13 @@
 import contextlib
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from masklight.backends.batch_timing import with_fastest_batch
+from masklight.backends.batch_timing import Pace, fastest_pace
 from masklight.backends.black_box import BlackBox
 from masklight.backends.network import Network
 from masklight.backends.opaque import probed, score_rows
@@ -21,20 +22,29 @@ from masklight.core.workers import CallersThread
 from masklight.devices.device import open_device
 from masklight.devices.failures import OUT_OF_MEMORY, OutOfMemory
 
+CLEARLY_FASTER = 0.95  # times the seconds
+
 
 @dataclass(frozen=True, kw_only=True)
 class FunctionNetwork(Network):
     """It runs in the caller's thread. A model spreads over all cores, and any thread beside it would stall one."""
 
     function: Callable[[Array], Any]
-    has_batch_axis: bool
+    layout: str
     output_name: str | None
+    pace: Pace | None = None
     in_use: threading.Lock = field(default_factory=threading.Lock)  # few models are thread-safe
 
     def run(self, batch: Array) -> Array:
-        with self.in_use:
-            scores = self._scores(batch)
-        return score_rows(scores, len(batch)) if self.has_batch_axis else score_rows(scores.squeeze()[None], 1)
+        step = max(1, self.pace.call_values // batch[0].size) if self.pace else len(batch)
+        pieces = (batch[start : start + step] for start in range(0, len(batch), step))
+        with self.in_use, self.evaluating():
+            return np.concatenate([score_rows(self._scores(piece), piece, self.layout) for piece in pieces])
+
+    def usual_batch_size(self, values_an_image: int) -> int:
+        if not self.pace:
+            return super().usual_batch_size(values_an_image)
+        return max(1, self.pace.call_values // values_an_image) * self.pace.calls_a_batch
 
     def _scores(self, batch: Array) -> Array:
         try:
@@ -48,6 +58,10 @@ class FunctionNetwork(Network):
     def running(self) -> contextlib.AbstractContextManager[None]:
         return own_blas_threads()
 
+    def evaluating(self) -> contextlib.AbstractContextManager[None]:
+        """What surrounds the calls for one batch."""
+        return contextlib.nullcontext()
+
     def call(self, batch: Array) -> Any:
         return self.function(batch)
 
@@ -60,7 +74,22 @@ def load(function: Callable[[Array], Any], keywords: Mapping[str, Any], device: 
     keys, spec = contract_in_python(keywords)
     network = FunctionNetwork(function=function, **network_fields(keys, spec))
     name = getattr(function, "__name__", type(function).__name__).strip("<>")
-    return with_fastest_batch(probed(name, network, spec, keys))
+    return paced(probed(name, network, spec, keys))
+
+
+def paced(black_box: BlackBox, variant: FunctionNetwork | None = None) -> BlackBox:
+    """With its fastest batch size. A `variant` gives the same scores, and takes over if it is clearly faster."""
+    network = black_box.network
+    if not isinstance(network, FunctionNetwork) or network.one_at_a_time or network.asked_batch_size:
+        return black_box
+    pace = fastest_pace(black_box)
+    if variant:
+        other = fastest_pace(replace(black_box, network=variant))
+        if other.seconds_an_image < CLEARLY_FASTER * pace.seconds_an_image:
+            network, pace = variant, other
+    images = pace.call_values // (black_box.input.channels * prod(black_box.probe_size))
+    reasons = black_box.reasons | {"batch": f"{images} images, which was the fastest"}
+    return replace(black_box, network=replace(network, pace=pace), reasons=reasons)
 
 
 def contract_in_python(keywords: Mapping[str, Any]) -> tuple[Contract, InputSpec]:
@@ -76,7 +105,7 @@ def network_fields(keys: Contract, spec: InputSpec) -> dict[str, Any]:
     return {
         "device": open_device("cpu"),
         "workers": CallersThread(),
-        "has_batch_axis": spec.layout.startswith("n"),
+        "layout": spec.layout,
         "output_name": keys.output_name,
     }
 

@@ -12,8 +12,6 @@ from masklight.core.arrays import Array, Integers
 from masklight.core.workers import Workers
 from masklight.devices.device import Device
 
-LARGEST_BATCH = 512
-
 
 @dataclass
 class BatchLimit:
@@ -29,7 +27,6 @@ class Network(ABC):
     fixed_batch: int | None = None
     one_at_a_time: bool = False  # where a row's result depends on its neighbours
     asked_batch_size: int | None = None
-    fastest_batch_values: int | None = None  # where that was timed
     limit: BatchLimit = field(default_factory=BatchLimit)
 
     @abstractmethod
@@ -58,8 +55,6 @@ class Network(ABC):
         return self.workers is self.device.workers
 
     def usual_batch_size(self, values_an_image: int) -> int:
-        if self.fastest_batch_values:
-            return min(LARGEST_BATCH, self.fastest_batch_values // values_an_image)
         return self.device.batch_size(values_an_image)
 
     def batch_size(self, values_an_image: int, bytes_an_image: int) -> int:

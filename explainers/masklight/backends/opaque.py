@@ -48,8 +48,9 @@ def probed(
     )
 
 
-def score_rows(outputs: Array, images: int) -> Floats:
-    """[images, classes], from what a model returned for that many images."""
+def score_rows(outputs: Array, batch: Array, layout: str) -> Floats:
+    """[images, classes], from what a model returned for a batch, or for one image if the layout has no batch axis."""
+    outputs, images = (outputs, len(batch)) if "n" in layout else (outputs.squeeze()[None], 1)
     if outputs.dtype.kind != "f":
         raise ModelError(f"the model returned {outputs.dtype.name}, where scores are floats; return each class's score")
     if outputs.shape[:1] != (images,) or not outputs.size or sum(side > 1 for side in outputs.shape[1:]) > 1:

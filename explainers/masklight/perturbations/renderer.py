@@ -13,10 +13,13 @@ from masklight.devices.device import GRAPH_HEADER, Device, Sessions
 from masklight.devices.failures import run_failure
 from masklight.perturbations.masks import Masks
 
-ONE_FILL = ("float[C,H,W] fill, float[C,H,W] difference", "")
+# The inputs and the nodes that compute `blend` from the masks' `planes`. Each node is a pass over the batch.
+OVER_FILL = "kept = Mul(planes, difference) blend = Add(kept, fill)"
+ZERO_FILL = ("float[C,H,W] image", "blend = Mul(planes, image)")
+ONE_FILL = ("float[C,H,W] fill, float[C,H,W] difference", OVER_FILL)
 DRAWN_FILLS = (
     "float[C,H,W] image, float[K,C,H,W] draws, int64[N] draw",
-    "fill = Gather(draws, draw) difference = Sub(image, fill)",
+    f"fill = Gather(draws, draw) difference = Sub(image, fill) {OVER_FILL}",
 )
 LARGE_IMAGE = 2**20  # values, from which on a batch's memory is given back rather than kept for the next
 
@@ -38,9 +41,15 @@ class Renderer:
         self._spec = spec
         self._size = (image.shape[1], image.shape[2])
         self._draws = len(fill) if fill.ndim == 4 else 0
-        blend = DRAWN_FILLS if self._draws else ONE_FILL
-        self._sessions = _open(device, type(masks), blend, spec.channels_last, spec.dtype, image.size < LARGE_IMAGE)
-        constants = {"image": image, "draws": fill} if self._draws else {"fill": fill, "difference": image - fill}
+        if self._draws:
+            blend, constants = DRAWN_FILLS, {"image": image, "draws": fill}
+        elif fill.any():
+            blend, constants = ONE_FILL, {"fill": fill, "difference": image - fill}
+        else:
+            blend, constants = ZERO_FILL, {"image": image}
+        reshaped = len(spec.batch_shape(1, self._size)) != 4 or bool(spec.flat)
+        form = (spec.channels_last, reshaped, spec.dtype)
+        self._sessions = _open(device, type(masks), blend, *form, arena=image.size < LARGE_IMAGE)
         constants |= masks.constants()
         self._constants = functools.cache(lambda card: {name: device.upload(each) for name, each in constants.items()})
 
@@ -69,7 +78,14 @@ def _on_host(shape: tuple[int, ...]) -> ort.OrtValue:
 
 @functools.cache
 def _open(
-    device: Device, family: type[Masks], blend: tuple[str, str], channels_last: bool, dtype: np.dtype, arena: bool
+    device: Device,
+    family: type[Masks],
+    blend: tuple[str, str],
+    channels_last: bool,
+    reshaped: bool,
+    dtype: np.dtype,
+    *,
+    arena: bool,
 ) -> Sessions:
     element = onnx.helper.np_dtype_to_tensor_dtype(dtype)
     fill_inputs, fill_graph = blend
@@ -78,14 +94,12 @@ def _open(
         => ({onnx.TensorProto.DataType.Name(element).lower()}[] batch)
     <int64[1] channel_axis = {{1}}>
     {{
-        {fill_graph}
         {family.graph}
         planes = Unsqueeze(mask, channel_axis)
-        kept = Mul(planes, difference)
-        blend = Add(kept, fill)
+        {fill_graph}
         ordered = {"Transpose<perm = [0, 2, 3, 1]>" if channels_last else "Identity"}(blend)
         rounded = {"Round" if dtype.kind == "u" else "Identity"}(ordered)
-        shaped = Reshape(rounded, shape)
-        batch = Cast<to = {element}>(shaped)
+        shaped = {"Reshape(rounded, shape)" if reshaped else "Identity(rounded)"}
+        batch = {"Identity" if dtype == np.float32 else f"Cast<to = {element}>"}(shaped)
     }}"""
     return device.open_sessions(onnx.parser.parse_model(text), arena=arena)

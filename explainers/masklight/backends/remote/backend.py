@@ -13,7 +13,7 @@ from masklight.backends.network import Network
 from masklight.backends.opaque import probed, score_rows
 from masklight.backends.probing import probe_images, same_to_rounding
 from masklight.backends.remote.endpoint import Endpoint
-from masklight.backends.remote.protocol import DEFAULT_CONCURRENCY, Answer, Metadata, Transport
+from masklight.backends.remote.protocol import DEFAULT_CONCURRENCY, Answer, Metadata
 from masklight.contract.inputs import InputSpec, TensorInfo, resolve_input
 from masklight.contract.keys import Contract, read_keys, read_text
 from masklight.core.arrays import Array, Floats
@@ -52,8 +52,7 @@ class RemoteNetwork(Network):
             self.seen.changed = True
             raise DigestMismatch(f"the endpoint went from version {self.seen.version!r} to {answer.version!r}")
         self.seen.version = answer.version
-        scores = self._scores(answer)
-        return score_rows(scores, len(batch)) if "n" in self.input.layout else score_rows(scores.squeeze()[None], 1)
+        return score_rows(self._scores(answer), batch, self.input.layout)
 
     def has_changed(self) -> bool:
         seen = self.seen
@@ -105,7 +104,7 @@ def load(source: str | os.PathLike[str], keywords: Mapping[str, Any], device: st
         problem = "names no endpoint" if path.exists() else "doesn't exist"
         raise ModelError(f"{path.name} {problem}; load an .onnx file, or a contract with an endpoint")
     endpoint = Endpoint(keys)
-    metadata = endpoint.ask(_metadata)
+    metadata = endpoint.ask(lambda transport: transport.metadata())
     keys, spec = _image_input(metadata, keys)
     network = RemoteNetwork(
         device=open_device("cpu"),
@@ -120,10 +119,6 @@ def load(source: str | os.PathLike[str], keywords: Mapping[str, Any], device: st
     batch = spec.arrange(probe_images(spec, black_box.probe_size)[[0] * (spec.fixed_batch or 1)])
     network.seen.probe, network.seen.checked = (batch, network.run(batch)), time.monotonic()
     return replace(black_box, files=tuple(files))
-
-
-def _metadata(transport: Transport) -> Metadata:
-    return transport.metadata()
 
 
 def _image_input(metadata: Metadata, keys: Contract) -> tuple[Contract, InputSpec]:
