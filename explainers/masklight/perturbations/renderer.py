@@ -47,7 +47,7 @@ class Renderer:
             blend, constants = ONE_FILL, {"fill": fill, "difference": image - fill}
         else:
             blend, constants = ZERO_FILL, {"image": image}
-        reshaped = len(spec.batch_shape(1, self._size)) != 4 or bool(spec.flat)
+        reshaped = spec.layout != "nchw" or bool(spec.flat)
         form = (spec.channels_last, reshaped, spec.dtype)
         self._sessions = _open(device, type(masks), blend, *form, arena=image.size < LARGE_IMAGE)
         constants |= masks.constants()
