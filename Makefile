@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint torch stubs peers gpu-check
+.PHONY: demo test lint torch stubs maps gpu-check
 
 demo: .venv/installed
 	$(BIN)/masklight demo
@@ -23,17 +23,19 @@ gpu-check:
 stubs:
 	scripts/generate-stubs
 
-peers: .venv/installed .venv-peers/installed benchmarks/out/resnet18.onnx
-	.venv-peers/bin/python -m benchmarks.peers $(OPTIONS)
-
-benchmarks/out/resnet18.onnx:
-	$(PYTHON) -m venv .venv-torch
-	.venv-torch/bin/pip install --quiet --editable . --requirement benchmarks/crosschecks/requirements.txt
+maps: .venv/installed .venv-peers/installed .venv-torch/installed
 	.venv-torch/bin/python -m benchmarks.crosschecks.export
+	.venv-torch/bin/python -m benchmarks.maps.train
+	$(BIN)/python -m benchmarks.maps $(OPTIONS)
 
-.venv-peers/installed: benchmarks/peers/requirements.txt
+.venv-torch/installed: benchmarks/crosschecks/requirements.txt
+	$(PYTHON) -m venv .venv-torch
+	.venv-torch/bin/pip install --quiet --editable . --requirement $<
+	touch $@
+
+.venv-peers/installed: benchmarks/maps/requirements.txt
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet --requirement benchmarks/peers/requirements.txt ./client
+	.venv-peers/bin/pip install --quiet --requirement $<
 	touch $@
 
 # The tests of PyTorch modules and of a real inference server are skipped without these two.

@@ -3,12 +3,13 @@
 import contextlib
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 from tqdm import tqdm
 
 from masklight_api import Explainer
+from masklight_api.options import Metric
 from masklight_cli.options import LIMITS
 
 if TYPE_CHECKING:
@@ -68,6 +69,8 @@ def _call_options(parameters: dict[str, Any]) -> dict[str, Any]:
     boxes = parameters.pop("boxes")
     if boxes and parameters["region"]:
         raise click.UsageError("give --region or --box, not both")
+    if parameters.pop("neutral", False):
+        parameters["metrics"] = get_args(Metric)
     return keywords(parameters | {"region": parameters["region"] or list(boxes) or None})
 
 

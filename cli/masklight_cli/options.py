@@ -13,7 +13,7 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 DEVICES = click.Choice(["auto", "cpu", "cuda"], case_sensitive=False)
-FILLS = "zero, black, blur, speckle or clutter"
+FILLS = "zero, black, blur, speckle, clutter, ground or cloud"
 LIMITS = {
     "pixels": "The most pixels in an image, and in all maps of one answer.",
     "bytes": "The most bytes in a file or array.",
@@ -47,13 +47,13 @@ def parse_setting(text: str) -> tuple[str, Any]:
 
 
 def check_outputs(
-    outputs: tuple[Path, ...], suffixes: tuple[str, ...], *inputs: Path | None, option: str = "--out"
+    outputs: tuple[Path, ...], suffixes: tuple[str, ...], *inputs: Path | str | None, option: str = "--out"
 ) -> None:
     """Before the work, so that none is wasted and no input is overwritten."""
     for out in outputs:
         if out.suffix.lower() not in suffixes:
             raise click.BadParameter(f"{out} must end in {' or '.join(suffixes)}", param_hint=option)
-        if out.exists() and any(source and out.samefile(source) for source in inputs):
+        if out.exists() and any(source and Path(source).exists() and out.samefile(source) for source in inputs):
             raise click.BadParameter(f"{out} is an input, and would be overwritten", param_hint=option)
         out.parent.mkdir(parents=True, exist_ok=True)
 
@@ -105,6 +105,8 @@ call_options = together(
     model_options,
     image_options,
     click.option("--target", help="A label or index, or several joined by +. By default the top class."),
+    click.option("--versus", help="Explain why the target rather than this class."),
+    click.option("--segments", metavar="FILE|scatterers", help="Rank a label image's segments, or the scatterers."),
     method_options,
     click.option("--region", type=FILE, help="Where the objects are: a mask, a label image or VOC XML."),
     click.option(
@@ -121,5 +123,6 @@ metric_options = together(
     click.option("--insertion-fill", help="What insertion starts from. By default blur."),
     click.option("--deletion-fill", help="What deletion ends at. By default zero."),
     click.option("--tolerance", type=float, help="How far from the region a peak still hits, in pixels."),
+    click.option("--neutral", is_flag=True, help="Also score under fills that no method samples with."),
     click.option("--baselines", is_flag=True, help="Also score three maps that ignore the model."),
 )

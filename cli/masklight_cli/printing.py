@@ -8,7 +8,7 @@ from typing import Any
 import click
 from tabulate import tabulate
 
-from masklight_api import Evaluation
+from masklight_api import Evaluation, Segment
 from masklight_api.results import headline
 
 
@@ -42,6 +42,7 @@ def print_scores(evaluations: Sequence[Evaluation]) -> None:
         f"insertion ({protocol['insertion_fill']})": "insertion_auc",
         f"deletion ({protocol['deletion_fill']})": "deletion_auc",
         "overall": "overall",
+        "neutral": "neutral",
         f"proportion ({'+'.join(protocol['select'])})": "proportion",
         "pointing hit": "pointing_hit",
     }
@@ -62,6 +63,21 @@ def print_scores(evaluations: Sequence[Evaluation]) -> None:
         click.echo()
         replaced = ([name, each.score, each.top_label] for name, each in first.ablations.items())
         print_table([f"replaced by {protocol['ablation_fill']}", f"score of {first.label}", "top class"], replaced)
+
+
+def print_ranking(ranked: Sequence[Segment]) -> None:
+    rows = (
+        [
+            rank,
+            each.label,
+            f"{each.row:.1f}",
+            f"{each.column:.1f}",
+            each.effect,
+            "{:.3f} to {:.3f}".format(*each.interval),
+        ]
+        for rank, each in enumerate(ranked, 1)
+    )
+    print_table(["rank", "label", "row", "column", "effect", "95% interval"], rows)
 
 
 def save_figure(figure: Any, path: Path, dpi: int = 130) -> None:

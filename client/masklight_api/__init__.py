@@ -14,6 +14,7 @@ from masklight_api.results import (
     ModelInfo,
     Prediction,
     Provenance,
+    Segment,
 )
 
 __all__ = [
@@ -31,4 +32,5 @@ __all__ = [
     "Prediction",
     "Provenance",
     "Reason",
+    "Segment",
 ]

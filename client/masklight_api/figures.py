@@ -12,14 +12,16 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
+from matplotlib.patheffects import withStroke
 from matplotlib.text import Text
 
 from masklight_api.box import Box
 from masklight_api.colours import overlay
-from masklight_api.results import Backdrop, Evaluation, Explanation, Floats, Prediction, headline
+from masklight_api.results import Backdrop, Evaluation, Explanation, Floats, Prediction, Segment, headline
 
 COLOURS = ListedColormap(overlay(np.linspace(-1, 1, 255)))
 OUTLINES = ("gold", "springgreen", "violet", "darkorange", "cyan")
+MOST_NUMBERED = 12
 PANEL = 3.0  # inches
 EVIDENCE = "against  ←  evidence  →  for"
 
@@ -57,11 +59,36 @@ def _prediction(prediction: Prediction) -> Figure:
 
 
 def _explanation(explanation: Explanation) -> Figure:
-    drawn, (left, right) = _panels(1, 2, explanation.saliency, extra_width=1)
+    drawn, (left, right, *table) = _panels(1, 2 + bool(explanation.ranked), explanation.saliency, extra_width=1)
     _draw_image(left, explanation.backdrop, explanation.saliency.shape, explanation.seen, "image")
     title = f"{explanation.method}, {explanation.forwards:,} forwards, {_stability(explanation)}"
     _colour_bar(drawn, _draw_map(right, explanation, title), right, explanation.backdrop, label=EVIDENCE, shrink=0.9)
+    if table:
+        _draw_ranking(left, table[0], explanation.ranked)
     return drawn
+
+
+def _draw_ranking(picture: Axes, axes: Axes, ranked: list[Segment]) -> None:
+    """The strongest effects either way, numbered on the picture by their rank."""
+    shown = sorted(sorted(enumerate(ranked, 1), key=lambda each: -abs(each[1].effect))[:MOST_NUMBERED])
+    halo = [withStroke(linewidth=2, foreground="black")]
+    for place, (rank, each) in enumerate(shown):
+        picture.text(
+            each.column + 0.5,
+            each.row + 0.5,
+            str(rank),
+            color="yellow",
+            fontsize="x-small",
+            ha="center",
+            va="center",
+            path_effects=halo,
+        )
+        axes.barh(place, each.effect, color=COLOURS(0.95 if each.effect > 0 else 0.05))
+        axes.plot(each.interval, [place, place], color="black", linewidth=1)
+    axes.set_yticks(range(len(shown)), [f"{rank} (label {each.label})" for rank, each in shown], fontsize="small")
+    axes.set_title(f"{len(shown)} of {len(ranked)} segments, by rank", fontsize="medium")
+    axes.set(xlabel="effect, with its 95% interval")
+    axes.invert_yaxis()
 
 
 def _evaluation(evaluation: Evaluation) -> Figure:
@@ -108,7 +135,7 @@ def _stability(explanation: Explanation) -> str:
 
 def _caption(evaluation: Evaluation) -> str:
     name = f"{evaluation.name}, {_stability(evaluation.explanation)}" if evaluation.explanation else evaluation.name
-    scores = {"overall": evaluation.overall, "proportion": evaluation.proportion}
+    scores = {"overall": evaluation.overall, "neutral": evaluation.neutral, "proportion": evaluation.proportion}
     return "\n".join([name, ", ".join(f"{key} {value:.2f}" for key, value in scores.items() if value is not None)])
 
 

@@ -11,9 +11,9 @@ from masklight_api.box import BoxLike
 Image = ArrayLike | bytes | str | os.PathLike[str]
 Target = int | str | Sequence[int | str]  # a class, or a group of them
 MethodSpec = str | Mapping[str, Any]  # a name, or options with the keys "method" and, to tell two apart, "name"
-Fill = Literal["zero", "black", "blur", "speckle", "clutter"]
+Fill = Literal["zero", "black", "blur", "speckle", "clutter", "ground", "cloud"]
 Noise = Literal["gaussian", "exponential"]
-Metric = Literal["insertion-deletion", "conservation-occlusion", "location", "ablation"]
+Metric = Literal["insertion-deletion", "conservation-occlusion", "location", "ablation", "neutral"]
 Progress = Callable[[int, int], None]  # gets the images scored, and those planned so far
 
 
@@ -30,6 +30,8 @@ class MethodKeywords(PredictKeywords, total=False):
     region: Image | BoxLike | Sequence[BoxLike] | None
     region_labels: Mapping[int, str] | None
     segment: bool
+    segments: Image | Literal["scatterers"] | None
+    versus: Target | None
     progress: Progress | None
     time_budget: float | None
     min_stability: float | None
@@ -56,6 +58,7 @@ class MethodKeywords(PredictKeywords, total=False):
 class MetricKeywords(MethodKeywords, total=False):
     metrics: Metric | Sequence[Metric]
     steps: int
+    neutral_steps: int
     insertion_fill: Fill
     deletion_fill: Fill
     thresholds: float | Sequence[float]

@@ -69,6 +69,17 @@ class Prediction(_Result):
     provenance: Provenance
 
 
+@dataclass(frozen=True)
+class Segment:
+    """A row of `Explanation.ranked`: one of the caller's segments, or a scatterer."""
+
+    label: int
+    row: float
+    column: float
+    effect: float
+    interval: list[float]
+
+
 @dataclass(frozen=True, eq=False)
 class Explanation(_Result):
     """A saliency map for one target: positive is evidence for it, negative against, zero no effect."""
@@ -91,6 +102,8 @@ class Explanation(_Result):
     forwards: int
     warnings: list[str]
     provenance: Provenance
+    versus: str | None = None
+    ranked: list[Segment] = field(default_factory=list)
     backdrop: Backdrop | None = field(default=None, repr=False)
 
 
@@ -126,9 +139,12 @@ class Evaluation(_Result):
     forwards: int
     warnings: list[str]
     provenance: Provenance
+    versus: str | None = None
     insertion_auc: float | None = None
     deletion_auc: float | None = None
     overall: float | None = None
+    neutral: float | None = None
+    neutral_by_fill: dict[str, float] = field(default_factory=dict)
     insertion_curve: Floats | None = field(default=None, repr=False)
     deletion_curve: Floats | None = field(default=None, repr=False)
     drops: list[Drop] = field(default_factory=list)
@@ -174,6 +190,8 @@ def headline(result: Explanation | Evaluation | Prediction) -> str:
     text = f"{result.label}: {result.score:.3f}"
     if isinstance(result, Explanation) and result.top_label != result.label:
         text += f" (the top class is {result.top_label}: {result.top_score:.3f})"
+    if not isinstance(result, Prediction) and result.versus is not None:
+        text += f", versus {result.versus}"
     return text
 
 

@@ -12,6 +12,7 @@ from masklight_api import (
     Prediction,
     Provenance,
     Reason,
+    Segment,
 )
 from masklight_client.aio import AsyncClient
 from masklight_client.client import Client
@@ -50,6 +51,7 @@ __all__ = [
     "Provenance",
     "Reason",
     "ResourceExhausted",
+    "Segment",
     "ServedModel",
     "ServerError",
     "Unauthenticated",

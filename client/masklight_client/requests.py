@@ -32,7 +32,7 @@ def explain_request(
         targets = [] if target is None else [target]
     elif target is not None or isinstance(targets, str | int) or not len(targets):
         raise InvalidArgument("targets: give a list of at least one, and no target beside it")
-    fields = _subject(model, image, options) | {"region": _region(options)}
+    fields = _subject(model, image, options) | _of_maps(options)
     return _message(pb.ExplainRequest, fields | {"targets": list(map(_target, targets)), "method": _method(options)})
 
 
@@ -48,7 +48,7 @@ def evaluate_request(
     for spec in methods:
         own = {"method": spec} if isinstance(spec, str) else dict(spec)
         candidates.append(_message(pb.Candidate, {"name": own.pop("name", None), "method": _method(own)}))
-    fields = _subject(model, image, options) | {"region": _region(options), "candidates": candidates}
+    fields = _subject(model, image, options) | _of_maps(options) | {"candidates": candidates}
     fields["target"] = None if target is None else _target(target)
     return _message(pb.EvaluateRequest, fields | {"options": to_struct(_given(options))})
 
@@ -89,6 +89,20 @@ def _subject(model: str, image: Image, options: dict[str, Any]) -> dict[str, Any
     }
 
 
+def _of_maps(options: dict[str, Any]) -> dict[str, Any]:
+    """The fields that Explain and Evaluate share. They are taken out of `options`."""
+    versus, segments = options.pop("versus", None), options.pop("segments", None)
+    fields: dict[str, Any] = {
+        "region": _region(options),
+        "versus": None if versus is None else _target(versus, "versus"),
+    }
+    if isinstance(segments, str) and segments.strip().lower() == "scatterers":
+        fields["segments"] = pb.Segments(scatterers=True)
+    elif segments is not None:
+        fields["segments"] = pb.Segments(image=_image(segments, "segments"))
+    return fields
+
+
 def _image(source: Image, field: str) -> pb.Image:
     if isinstance(source, bytes):
         return pb.Image(file=source)
@@ -116,12 +130,12 @@ def _region(options: dict[str, Any]) -> pb.Region | None:
     return _message(pb.Region, {"image": _image(region, "region"), "labels": labels})
 
 
-def _target(target: Any) -> pb.Target:
+def _target(target: Any, field: str = "target") -> pb.Target:
     members = list(target) if isinstance(target, list | tuple | range) or np.ndim(target) == 1 else [target]
     labels = [member for member in members if isinstance(member, str)]
     indices = [member for member in members if isinstance(member, int | np.integer) and not isinstance(member, bool)]
     if len(labels) + len(indices) < len(members):
-        raise InvalidArgument(f"target: give a class index, a label or a list of them, not {target!r:.60}")
+        raise InvalidArgument(f"{field}: give a class index, a label or a list of them, not {target!r:.60}")
     return _message(pb.Target, {"indices": indices, "labels": labels})
 
 

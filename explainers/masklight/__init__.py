@@ -34,6 +34,7 @@ from masklight_api import (
     Prediction,
     Provenance,
     Reason,
+    Segment,
 )
 
 __all__ = [
@@ -62,6 +63,7 @@ __all__ = [
     "Prediction",
     "Provenance",
     "Reason",
+    "Segment",
     "__version__",
     "audit",
     "load",

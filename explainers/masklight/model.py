@@ -28,6 +28,7 @@ from masklight_api import Comparison, Explainer, Explanation, ModelInfo, Predict
 from masklight_api.options import Image, MethodSpec, Target
 
 CALL_OPTIONS = ("job", "timeout", "progress", "request_id", "model_digest")
+OF_MAPS = ("segments", "versus")
 
 
 def load(
@@ -193,7 +194,7 @@ class Model(Explainer):
         return read_inputs(black_box, self.limits, image, targets, options)
 
     def _read_to_predict(self, black_box: BlackBox, image: Image, options: Mapping[str, Any]) -> Inputs:
-        if unknown := _own_options(options):
+        if unknown := _own_options(options).keys() | {key for key in OF_MAPS if options.get(key) is not None}:
             raise InvalidInput(f"{min(unknown)!r}: not an option of predict")
         return self._read(black_box, image, [], options)
 

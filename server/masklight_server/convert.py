@@ -8,6 +8,7 @@ import numpy as np
 
 from masklight import InvalidInput
 from masklight.images.formats import Source
+from masklight.images.segments import SCATTERERS
 from masklight_client.v1 import masklight_pb2 as pb
 from masklight_client.wire import from_struct, from_tensor, to_struct, to_tensor
 
@@ -18,7 +19,7 @@ RESERVED = frozenset(
     [
         *("self", "image", "input", "window", "region", "region_labels", "segment", "model_digest", "job", "timeout"),
         *("progress", "request_id"),
-        *("method", "methods", "maps", "name", "target", "targets"),
+        *("method", "methods", "maps", "name", "target", "targets", "versus", "segments"),
     ]
 )
 STRUCT_FIELDS = ("options", "details", "protocol", "contract")
@@ -33,6 +34,8 @@ def predict_arguments(request: ImageRequest) -> dict[str, Any]:
         "window": _box(request.window) if "window" in given else None,
         "model_digest": given.get("model_digest"),
         **(_region(given["region"]) if "region" in given else {}),
+        "versus": _target(given["versus"]) if "versus" in given else None,
+        "segments": _segments(given["segments"]) if "segments" in given else None,
     }
 
 
@@ -96,6 +99,10 @@ def _region(region: pb.Region) -> dict[str, Any]:
     if not region.HasField("image"):
         return {"segment": True} if region.segment else {"region": [_box(box) for box in region.boxes]}
     return {"region": _source(region.image, "region"), "region_labels": dict(sorted(region.labels.items()))}
+
+
+def _segments(segments: pb.Segments) -> Source:
+    return SCATTERERS if segments.scatterers else _source(segments.image, "segments")
 
 
 def _target(target: pb.Target) -> list[int | str]:

@@ -25,7 +25,7 @@ def compare(image: Path, methods: tuple[str, ...], out: Path | None, as_json: bo
     from masklight_cli.connection import connect
 
     out = out or Path(f"{image.stem}-compare.png")
-    check_outputs((out,), (".png",), image, parameters["region"])
+    check_outputs((out,), (".png",), image, parameters["region"], parameters["segments"])
     with connect(parameters) as (model, options):
         names = [name.strip() for joined in methods for name in joined.split(",")]
         if not names:

@@ -17,7 +17,7 @@ def evaluate(image: Path, saliency: Path | None, out: Path | None, as_json: bool
     from masklight_cli import printing
     from masklight_cli.connection import connect
 
-    check_outputs((out,) if out else (), (".png",), image, saliency, parameters["region"])
+    check_outputs((out,) if out else (), (".png",), image, saliency, parameters["region"], parameters["segments"])
     with connect(parameters) as (model, options):
         result = model.evaluate(image, saliency, **options)
 

@@ -21,8 +21,15 @@ def explain(image: Path, out: tuple[Path, ...], errors: Path | None, as_json: bo
     from masklight_cli import printing
     from masklight_cli.connection import connect
 
-    check_outputs(out, (".npy", ".png"), image, parameters["region"])
-    check_outputs((errors,) if errors else (), (".npy",), image, parameters["region"], option="--standard-error")
+    check_outputs(out, (".npy", ".png"), image, parameters["region"], parameters["segments"])
+    check_outputs(
+        (errors,) if errors else (),
+        (".npy",),
+        image,
+        parameters["region"],
+        parameters["segments"],
+        option="--standard-error",
+    )
     if errors in out:
         raise click.UsageError("--out and --standard-error name the same file")
     with connect(parameters) as (model, options):
@@ -50,4 +57,6 @@ def explain(image: Path, out: tuple[Path, ...], errors: Path | None, as_json: bo
     click.echo(headline(result))
     cost = f"{result.forwards:,} forwards on {result.provenance.device}"
     click.echo(f"{result.method}, {cost}; stability {result.stability:.2f}{peak}")
+    if result.ranked:
+        printing.print_ranking(result.ranked)
     click.echo(f"saved {', '.join(map(str, out))}" if out else "use --out to save the map (.npy) or a figure (.png)")

@@ -151,6 +151,32 @@ class Region(google.protobuf.message.Message):
 global___Region = Region
 
 @typing.final
+class Segments(google.protobuf.message.Message):
+    """The parts of the image to rank, with auto or lime."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    IMAGE_FIELD_NUMBER: builtins.int
+    SCATTERERS_FIELD_NUMBER: builtins.int
+    scatterers: builtins.bool
+    """The chip's scattering centres."""
+    @property
+    def image(self) -> global___Image:
+        """A label image of the image's size. Each of its values is a segment."""
+
+    def __init__(
+        self,
+        *,
+        image: global___Image | None = ...,
+        scatterers: builtins.bool = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["image", b"image", "scatterers", b"scatterers", "source", b"source"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["image", b"image", "scatterers", b"scatterers", "source", b"source"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["source", b"source"]) -> typing.Literal["image", "scatterers"] | None: ...
+
+global___Segments = Segments
+
+@typing.final
 class Target(google.protobuf.message.Message):
     """A class, or a group of classes that is scored as the probability of any of them."""
 
@@ -196,7 +222,7 @@ class Method(google.protobuf.message.Message):
     masks: builtins.int
     """How many masked images to score."""
     fill: builtins.str
-    """What shows where a mask hides the image: zero, black, blur, speckle or clutter."""
+    """What shows where a mask hides the image: zero, black, blur, speckle, clutter, ground or cloud."""
     seed: builtins.int
     """The same seed gives the same map."""
     estimator: builtins.str
@@ -319,6 +345,8 @@ class ExplainRequest(google.protobuf.message.Message):
     MODEL_DIGEST_FIELD_NUMBER: builtins.int
     TARGETS_FIELD_NUMBER: builtins.int
     METHOD_FIELD_NUMBER: builtins.int
+    VERSUS_FIELD_NUMBER: builtins.int
+    SEGMENTS_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The name of a served model."""
     input: builtins.str
@@ -345,6 +373,14 @@ class ExplainRequest(google.protobuf.message.Message):
     def method(self) -> global___Method:
         """How to make the maps."""
 
+    @property
+    def versus(self) -> global___Target:
+        """Explain the log-ratio of each target's probability to this one's."""
+
+    @property
+    def segments(self) -> global___Segments:
+        """Mask these rather than the method's own fragments, and rank them."""
+
     def __init__(
         self,
         *,
@@ -356,9 +392,11 @@ class ExplainRequest(google.protobuf.message.Message):
         model_digest: builtins.str | None = ...,
         targets: collections.abc.Iterable[global___Target] | None = ...,
         method: global___Method | None = ...,
+        versus: global___Target | None = ...,
+        segments: global___Segments | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_input", b"_input", "_model_digest", b"_model_digest", "image", b"image", "input", b"input", "method", b"method", "model_digest", b"model_digest", "region", b"region", "window", b"window"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_input", b"_input", "_model_digest", b"_model_digest", "image", b"image", "input", b"input", "method", b"method", "model", b"model", "model_digest", b"model_digest", "region", b"region", "targets", b"targets", "window", b"window"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_input", b"_input", "_model_digest", b"_model_digest", "image", b"image", "input", b"input", "method", b"method", "model_digest", b"model_digest", "region", b"region", "segments", b"segments", "versus", b"versus", "window", b"window"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_input", b"_input", "_model_digest", b"_model_digest", "image", b"image", "input", b"input", "method", b"method", "model", b"model", "model_digest", b"model_digest", "region", b"region", "segments", b"segments", "targets", b"targets", "versus", b"versus", "window", b"window"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_input", b"_input"]) -> typing.Literal["input"] | None: ...
     @typing.overload
@@ -398,6 +436,42 @@ class Backdrop(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["picture", b"picture", "region_names", b"region_names", "regions", b"regions"]) -> None: ...
 
 global___Backdrop = Backdrop
+
+@typing.final
+class Segment(google.protobuf.message.Message):
+    """One of the caller's segments, or a scatterer."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LABEL_FIELD_NUMBER: builtins.int
+    ROW_FIELD_NUMBER: builtins.int
+    COLUMN_FIELD_NUMBER: builtins.int
+    EFFECT_FIELD_NUMBER: builtins.int
+    INTERVAL_FIELD_NUMBER: builtins.int
+    label: builtins.int
+    """Its value in the label image. Scatterers are numbered from 1, the brightest first."""
+    row: builtins.float
+    """Of its centre, or of a scatterer's peak, in the map."""
+    column: builtins.float
+    """Likewise."""
+    effect: builtins.float
+    """What keeping it adds to the log-odds (auto) or to the score (lime)."""
+    @property
+    def interval(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """The two ends of the effect's 95% interval. Infinite if unknown."""
+
+    def __init__(
+        self,
+        *,
+        label: builtins.int = ...,
+        row: builtins.float = ...,
+        column: builtins.float = ...,
+        effect: builtins.float = ...,
+        interval: collections.abc.Iterable[builtins.float] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["column", b"column", "effect", b"effect", "interval", b"interval", "label", b"label", "row", b"row"]) -> None: ...
+
+global___Segment = Segment
 
 @typing.final
 class Explanation(google.protobuf.message.Message):
@@ -456,6 +530,8 @@ class Explanation(google.protobuf.message.Message):
     EVIDENCE_SHARE_FIELD_NUMBER: builtins.int
     AREA_SHARE_FIELD_NUMBER: builtins.int
     BACKDROP_FIELD_NUMBER: builtins.int
+    VERSUS_FIELD_NUMBER: builtins.int
+    RANKED_FIELD_NUMBER: builtins.int
     label: builtins.str
     """The target's label. A group's labels are joined by "+"."""
     score: builtins.float
@@ -472,6 +548,8 @@ class Explanation(google.protobuf.message.Message):
     """The expected correlation with the map that another seed would give, from 0 to 1. 0, with a warning, if unknown."""
     informative: builtins.bool
     """False if the score hardly moved under masking, or the map is flat."""
+    versus: builtins.str
+    """The label of the class that the target was set against."""
     @property
     def saliency(self) -> global___Tensor:
         """float32, of the image's or its window's size. Positive is evidence for the target, negative against, zero no effect."""
@@ -516,6 +594,10 @@ class Explanation(google.protobuf.message.Message):
     def backdrop(self) -> global___Backdrop:
         """For figures."""
 
+    @property
+    def ranked(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Segment]:
+        """With segments: the strongest evidence for the target first."""
+
     def __init__(
         self,
         *,
@@ -538,13 +620,17 @@ class Explanation(google.protobuf.message.Message):
         evidence_share: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
         area_share: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
         backdrop: global___Backdrop | None = ...,
+        versus: builtins.str | None = ...,
+        ranked: collections.abc.Iterable[global___Segment] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_informative", b"_informative", "_stability", b"_stability", "backdrop", b"backdrop", "details", b"details", "informative", b"informative", "options", b"options", "provenance", b"provenance", "saliency", b"saliency", "seen", b"seen", "stability", b"stability", "standard_error", b"standard_error"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_informative", b"_informative", "_stability", b"_stability", "area_share", b"area_share", "backdrop", b"backdrop", "details", b"details", "evidence_share", b"evidence_share", "forwards", b"forwards", "informative", b"informative", "label", b"label", "method", b"method", "options", b"options", "provenance", b"provenance", "saliency", b"saliency", "score", b"score", "seen", b"seen", "stability", b"stability", "standard_error", b"standard_error", "target", b"target", "top_label", b"top_label", "top_score", b"top_score", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_informative", b"_informative", "_stability", b"_stability", "_versus", b"_versus", "backdrop", b"backdrop", "details", b"details", "informative", b"informative", "options", b"options", "provenance", b"provenance", "saliency", b"saliency", "seen", b"seen", "stability", b"stability", "standard_error", b"standard_error", "versus", b"versus"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_informative", b"_informative", "_stability", b"_stability", "_versus", b"_versus", "area_share", b"area_share", "backdrop", b"backdrop", "details", b"details", "evidence_share", b"evidence_share", "forwards", b"forwards", "informative", b"informative", "label", b"label", "method", b"method", "options", b"options", "provenance", b"provenance", "ranked", b"ranked", "saliency", b"saliency", "score", b"score", "seen", b"seen", "stability", b"stability", "standard_error", b"standard_error", "target", b"target", "top_label", b"top_label", "top_score", b"top_score", "versus", b"versus", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_informative", b"_informative"]) -> typing.Literal["informative"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_stability", b"_stability"]) -> typing.Literal["stability"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_versus", b"_versus"]) -> typing.Literal["versus"] | None: ...
 
 global___Explanation = Explanation
 
@@ -667,6 +753,8 @@ class EvaluateRequest(google.protobuf.message.Message):
     TARGET_FIELD_NUMBER: builtins.int
     CANDIDATES_FIELD_NUMBER: builtins.int
     OPTIONS_FIELD_NUMBER: builtins.int
+    VERSUS_FIELD_NUMBER: builtins.int
+    SEGMENTS_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The name of a served model."""
     input: builtins.str
@@ -697,6 +785,14 @@ class EvaluateRequest(google.protobuf.message.Message):
     def options(self) -> google.protobuf.struct_pb2.Struct:
         """The protocol, such as {"steps": 50, "baselines": true}, and options for every method that has them."""
 
+    @property
+    def versus(self) -> global___Target:
+        """As in ExplainRequest. The metrics then follow the target's share of the two probabilities."""
+
+    @property
+    def segments(self) -> global___Segments:
+        """As in ExplainRequest."""
+
     def __init__(
         self,
         *,
@@ -709,9 +805,11 @@ class EvaluateRequest(google.protobuf.message.Message):
         target: global___Target | None = ...,
         candidates: collections.abc.Iterable[global___Candidate] | None = ...,
         options: google.protobuf.struct_pb2.Struct | None = ...,
+        versus: global___Target | None = ...,
+        segments: global___Segments | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_input", b"_input", "_model_digest", b"_model_digest", "image", b"image", "input", b"input", "model_digest", b"model_digest", "options", b"options", "region", b"region", "target", b"target", "window", b"window"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_input", b"_input", "_model_digest", b"_model_digest", "candidates", b"candidates", "image", b"image", "input", b"input", "model", b"model", "model_digest", b"model_digest", "options", b"options", "region", b"region", "target", b"target", "window", b"window"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_input", b"_input", "_model_digest", b"_model_digest", "image", b"image", "input", b"input", "model_digest", b"model_digest", "options", b"options", "region", b"region", "segments", b"segments", "target", b"target", "versus", b"versus", "window", b"window"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_input", b"_input", "_model_digest", b"_model_digest", "candidates", b"candidates", "image", b"image", "input", b"input", "model", b"model", "model_digest", b"model_digest", "options", b"options", "region", b"region", "segments", b"segments", "target", b"target", "versus", b"versus", "window", b"window"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_input", b"_input"]) -> typing.Literal["input"] | None: ...
     @typing.overload
@@ -857,6 +955,22 @@ class Evaluation(google.protobuf.message.Message):
         def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class NeutralByFillEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.float
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.float = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     NAME_FIELD_NUMBER: builtins.int
     TARGET_FIELD_NUMBER: builtins.int
     LABEL_FIELD_NUMBER: builtins.int
@@ -881,6 +995,9 @@ class Evaluation(google.protobuf.message.Message):
     SKETCH_FIELD_NUMBER: builtins.int
     SEEN_FIELD_NUMBER: builtins.int
     BACKDROP_FIELD_NUMBER: builtins.int
+    NEUTRAL_FIELD_NUMBER: builtins.int
+    NEUTRAL_BY_FILL_FIELD_NUMBER: builtins.int
+    VERSUS_FIELD_NUMBER: builtins.int
     name: builtins.str
     """The candidate's name."""
     label: builtins.str
@@ -899,6 +1016,10 @@ class Evaluation(google.protobuf.message.Message):
     """The share of the scaled map inside the region."""
     pointing_hit: builtins.bool
     """Whether the map's peak lies in the region, within the tolerance."""
+    neutral: builtins.float
+    """On request: insertion less deletion under fills that no method samples with. Higher is better."""
+    versus: builtins.str
+    """The label of the class that the target was set against."""
     @property
     def target(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The target's class, or the classes of a group."""
@@ -959,6 +1080,10 @@ class Evaluation(google.protobuf.message.Message):
     def backdrop(self) -> global___Backdrop:
         """What lies under the sketch."""
 
+    @property
+    def neutral_by_fill(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+        """Its parts: "grey" and "imputed"."""
+
     def __init__(
         self,
         *,
@@ -986,19 +1111,26 @@ class Evaluation(google.protobuf.message.Message):
         sketch: global___Tensor | None = ...,
         seen: global___Box | None = ...,
         backdrop: global___Backdrop | None = ...,
+        neutral: builtins.float | None = ...,
+        neutral_by_fill: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
+        versus: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_deletion_auc", b"_deletion_auc", "_insertion_auc", b"_insertion_auc", "_overall", b"_overall", "_pointing_hit", b"_pointing_hit", "_proportion", b"_proportion", "backdrop", b"backdrop", "deletion_auc", b"deletion_auc", "deletion_curve", b"deletion_curve", "explanation", b"explanation", "insertion_auc", b"insertion_auc", "insertion_curve", b"insertion_curve", "overall", b"overall", "pointing_hit", b"pointing_hit", "proportion", b"proportion", "protocol", b"protocol", "provenance", b"provenance", "seen", b"seen", "sketch", b"sketch"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_deletion_auc", b"_deletion_auc", "_insertion_auc", b"_insertion_auc", "_overall", b"_overall", "_pointing_hit", b"_pointing_hit", "_proportion", b"_proportion", "ablations", b"ablations", "area_share", b"area_share", "backdrop", b"backdrop", "baselines", b"baselines", "deletion_auc", b"deletion_auc", "deletion_curve", b"deletion_curve", "drops", b"drops", "evidence_share", b"evidence_share", "explanation", b"explanation", "forwards", b"forwards", "insertion_auc", b"insertion_auc", "insertion_curve", b"insertion_curve", "label", b"label", "name", b"name", "overall", b"overall", "pointing_hit", b"pointing_hit", "proportion", b"proportion", "protocol", b"protocol", "provenance", b"provenance", "score", b"score", "seen", b"seen", "sketch", b"sketch", "target", b"target", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_deletion_auc", b"_deletion_auc", "_insertion_auc", b"_insertion_auc", "_neutral", b"_neutral", "_overall", b"_overall", "_pointing_hit", b"_pointing_hit", "_proportion", b"_proportion", "_versus", b"_versus", "backdrop", b"backdrop", "deletion_auc", b"deletion_auc", "deletion_curve", b"deletion_curve", "explanation", b"explanation", "insertion_auc", b"insertion_auc", "insertion_curve", b"insertion_curve", "neutral", b"neutral", "overall", b"overall", "pointing_hit", b"pointing_hit", "proportion", b"proportion", "protocol", b"protocol", "provenance", b"provenance", "seen", b"seen", "sketch", b"sketch", "versus", b"versus"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_deletion_auc", b"_deletion_auc", "_insertion_auc", b"_insertion_auc", "_neutral", b"_neutral", "_overall", b"_overall", "_pointing_hit", b"_pointing_hit", "_proportion", b"_proportion", "_versus", b"_versus", "ablations", b"ablations", "area_share", b"area_share", "backdrop", b"backdrop", "baselines", b"baselines", "deletion_auc", b"deletion_auc", "deletion_curve", b"deletion_curve", "drops", b"drops", "evidence_share", b"evidence_share", "explanation", b"explanation", "forwards", b"forwards", "insertion_auc", b"insertion_auc", "insertion_curve", b"insertion_curve", "label", b"label", "name", b"name", "neutral", b"neutral", "neutral_by_fill", b"neutral_by_fill", "overall", b"overall", "pointing_hit", b"pointing_hit", "proportion", b"proportion", "protocol", b"protocol", "provenance", b"provenance", "score", b"score", "seen", b"seen", "sketch", b"sketch", "target", b"target", "versus", b"versus", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_deletion_auc", b"_deletion_auc"]) -> typing.Literal["deletion_auc"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_insertion_auc", b"_insertion_auc"]) -> typing.Literal["insertion_auc"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_neutral", b"_neutral"]) -> typing.Literal["neutral"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_overall", b"_overall"]) -> typing.Literal["overall"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_pointing_hit", b"_pointing_hit"]) -> typing.Literal["pointing_hit"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_proportion", b"_proportion"]) -> typing.Literal["proportion"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_versus", b"_versus"]) -> typing.Literal["versus"] | None: ...
 
 global___Evaluation = Evaluation
 

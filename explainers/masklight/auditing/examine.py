@@ -29,7 +29,20 @@ THUMBNAIL = 128  # pixels, at most
 LARGEST_FILE = 2**30  # beyond any server's limit, so not worth reading
 NO_VEHICLE = "no vehicle lies in the part that the model sees"
 NOT_OF_AN_AUDIT = frozenset(
-    ["metrics", "baselines", "target", "window", "region", "segment", "time_budget", "model_digest", "job", "progress"]
+    [
+        "metrics",
+        "baselines",
+        "target",
+        "window",
+        "region",
+        "segment",
+        "time_budget",
+        "model_digest",
+        "job",
+        "progress",
+        "versus",
+        "segments",
+    ]
 )
 OF_THE_IMAGE = frozenset(["input", "region_labels"])
 
@@ -80,7 +93,7 @@ class Examiner:
             "model_digest": self.model.digest,
             **where,
         } | self.stop
-        metrics: list[Any] = ["ablation", *["insertion-deletion"] * faithfulness]
+        metrics: list[Any] = ["ablation", *["insertion-deletion", "neutral"] * faithfulness]
         (scored,) = self.explainer.compare(
             image,
             methods=[self.method],
@@ -92,6 +105,7 @@ class Examiner:
         _check_version(scored.provenance.version)
         explanation = cast(Explanation, scored.explanation)
         seen, without = explanation.seen, scored.ablations.get(ALL_OBJECTS)
+        candidates = [scored, *_by_name(scored.baselines).values()]
         record = Record(
             name=item.name,
             label=item.label,
@@ -105,20 +119,18 @@ class Examiner:
             evidence_share=_by_name(explanation.evidence_share),
             area_share=_by_name(explanation.area_share),
             replaced={name: (each.top_class, each.score) for name, each in _by_name(scored.ablations).items()},
-            overall={
-                each.name: each.overall
-                for each in (scored, *_by_name(scored.baselines).values())
-                if each.overall is not None
-            },
+            overall={each.name: each.overall for each in candidates if each.overall is not None},
+            neutral={each.name: each.neutral for each in candidates if each.neutral is not None},
             warnings=scored.warnings + ([NO_VEHICLE] if explanation.area_share.get(CLUTTER) == 1 else []),
         )
         maps = {False: explanation.saliency}
         if record.misclassified:
             of_image = {key: self.options[key] for key in self.options.keys() & OF_THE_IMAGE}
             of_truth = self.explainer.explain(
-                image, target=cast(int, record.truth), **self.method, **common, **of_image
+                image, target=cast(int, record.truth), versus=record.prediction, **self.method, **common, **of_image
             )
-            maps[True], record = of_truth.saliency, replace(record, forwards=record.forwards + of_truth.forwards)
+            maps[True] = of_truth.saliency
+            record = replace(record, forwards=record.forwards + of_truth.forwards, contrastive=True)
         probabilities = without.probabilities.astype("<f4").tobytes() if without else b""
         return Outcome(record, maps, _thumbnail(explanation), probabilities)
 

@@ -72,7 +72,8 @@ def _card(records: Records, record: Record, labels: list[str]) -> dict[str, Any]
     views = {"image": _encoded(picture, np.zeros((1, 1)))}
     views[f"for {labels[record.prediction]}"] = _encoded(picture, _seen_map(records, record))
     if record.misclassified:
-        views[f"for {record.label}, the truth"] = _encoded(picture, _seen_map(records, record, of_truth=True))
+        caption = f"for {record.label}, the truth" + record.contrastive * ", versus the prediction"
+        views[caption] = _encoded(picture, _seen_map(records, record, of_truth=True))
     without = record.replaced.get(ALL_OBJECTS)
     return {
         "record": record,

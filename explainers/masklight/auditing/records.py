@@ -14,7 +14,7 @@ import numpy as np
 from masklight.auditing.sources import MAP_FOLDERS, AuditError
 from masklight.core.arrays import Floats
 
-FORMAT = 1
+FORMAT = 2  # the records of format 1 lack `neutral` and `contrastive`, whose defaults are right for them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +35,8 @@ class Record:
     area_share: dict[str, float] = field(default_factory=dict)
     replaced: dict[str, tuple[int, float]] = field(default_factory=dict)  # by region: top class, prediction's score
     overall: dict[str, float] = field(default_factory=dict)  # by map, for the faithfulness sample
+    neutral: dict[str, float] = field(default_factory=dict)  # likewise
+    contrastive: bool = False  # whether the true class's map sets it against the prediction
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -61,12 +63,12 @@ class Records:
             # With an exclusive lock the write-ahead log needs no shared memory, which network volumes lack.
             database.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = 1")
             (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version not in (0, FORMAT):
-                raise AuditError(f"{path} has format {version}, and this Masklight reads {FORMAT}; upgrade it")
+            if version > FORMAT:
+                raise AuditError(f"{path} has format {version}, and this Masklight reads up to {FORMAT}; upgrade it")
             database.executescript(f"""
                 CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value TEXT);
                 CREATE TABLE IF NOT EXISTS records (name TEXT PRIMARY KEY, record TEXT, thumbnail, without_vehicle);
-                PRAGMA user_version = {FORMAT};""")
+                PRAGMA user_version = {version or FORMAT};""")
         except sqlite3.DatabaseError as failure:
             cause = "another audit is using it" if "locked" in str(failure) else failure
             raise AuditError(f"can't open {path}: {cause}") from None

@@ -80,7 +80,7 @@ def summarise(records: Records) -> dict[str, Any]:
             if record.truth is not None:
                 truths[record.name] = record.truth
         if record.overall:
-            faithfulness.append(record.overall)
+            faithfulness.append(record)
 
     no_pass = reason_for_no_pass(overall.count, cramped, unknown_labels.total(), answers)
     one_class = len(given_labels) == 1 and given_labels != {""}
@@ -146,15 +146,21 @@ def _macro_auc(records: Records, truths: dict[str, int]) -> float | None:
     return float(np.mean(areas))
 
 
-def _faithfulness(sample: list[dict[str, float]]) -> dict[str, Any]:
-    """Each map's mean overall score, and the lead of the method's over it with its paired 95% interval."""
+def _faithfulness(sample: list[Record]) -> dict[str, Any]:
+    """Under the papers' protocol and, unless the records are of format 1, under the neutral fills."""
     if len(sample) < 2:
         return {}
+    figures = {"images": len(sample), "maps": _leads([each.overall for each in sample], "overall")}
+    return figures | ({"neutral": _leads([each.neutral for each in sample], "score")} if sample[0].neutral else {})
+
+
+def _leads(sample: list[dict[str, float]], key: str) -> dict[str, Any]:
+    """Each map's mean score, and the lead of the method's over it with its paired 95% interval."""
     scores = {name: np.array([each[name] for each in sample]) for name in sample[0]}
     method = next(iter(scores.values()))
     figures = {}
     for name, values in scores.items():
         lead = float((method - values).mean())
         half = float(stats.t.ppf(0.975, len(sample) - 1) * stats.sem(method - values))
-        figures[name] = {"overall": float(values.mean()), "lead": lead, "interval": [lead - half, lead + half]}
-    return {"images": len(sample), "maps": figures}
+        figures[name] = {key: float(values.mean()), "lead": lead, "interval": [lead - half, lead + half]}
+    return figures

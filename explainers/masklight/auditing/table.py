@@ -18,6 +18,7 @@ def write_table(records: Records, summary: dict[str, Any], path: Path) -> None:
     ]
     columns += [f"evidence_{name}" for name in summary["area_share"]]
     columns += [f"overall_{name}" for name in summary["faithfulness"].get("maps", ())]
+    columns += [f"neutral_{name}" for name in summary["faithfulness"].get("neutral", ())]
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, [*columns, "map", "warnings", "error"], extrasaction="ignore")
         writer.writeheader()
@@ -40,6 +41,7 @@ def _figures(record: Record, labels: list[str]) -> dict[str, Any]:
     for name, (top, score) in record.replaced.items():
         row |= {f"prediction_without_{_shown(name)}": labels[top], f"score_without_{_shown(name)}": score}
     row |= {f"evidence_{name}": share for name, share in record.evidence_share.items()}
+    row |= {f"neutral_{name}": score for name, score in record.neutral.items()}
     return row | {f"overall_{name}": score for name, score in record.overall.items()}
 
 

@@ -21,6 +21,7 @@ from masklight.metrics.ablation import ablations
 from masklight.metrics.baselines import baseline_maps
 from masklight.metrics.faithfulness import SMALLEST_SCORE, faithfulness
 from masklight.metrics.location import location, selected_regions
+from masklight.metrics.neutral import neutral
 from masklight.metrics.options import MetricOptions
 from masklight.perturbations.fills import NoClutter
 from masklight.running.inputs import Inputs
@@ -44,7 +45,8 @@ class Plan:
     def expected_forwards(self, forwards_a_second: float) -> int:
         scored = len(self.maps) + len(self.recipes) + BASELINES * self.protocol.baselines
         making = sum(recipe.expected_forwards(forwards_a_second) for recipe in self.recipes.values())
-        return making + 2 * self.protocol.steps * scored
+        neutral_steps = 2 * self.protocol.neutral_steps * ("neutral" in self.protocol.metrics)
+        return making + 2 * (self.protocol.steps + neutral_steps) * scored
 
 
 def make_plan(
@@ -56,6 +58,7 @@ def make_plan(
     inputs.limits.check("pixels", count * prod(inputs.chip.placement.image_size), "maps × the image's pixels")
     protocol = MetricOptions.parse({key: value for key, value in options.items() if key in MetricOptions.model_fields})
     inputs.limits.check("masks", 2 * protocol.steps, "steps (twice as many masks)")
+    inputs.limits.check("masks", 4 * protocol.neutral_steps, "neutral_steps (four times as many masks)")
     recipes = _recipes(inputs, methods, options)
     if len(maps.keys() | recipes.keys()) < count:
         raise InvalidInput('methods: two maps or methods have the same name; give one of them another "name"')
@@ -118,11 +121,15 @@ def _score_baselines(subject: Subject, protocol: MetricOptions) -> dict[str, Eva
 def score_map(
     subject: Subject, name: str, saliency: Floats, protocol: MetricOptions, explanation: Explanation | None = None
 ) -> Evaluation:
-    (target,), (score,) = subject.targets, subject.scores
+    (target,), (score,) = subject.targets, subject.own_probabilities
     placement = subject.chip.placement
     runner = Runner(subject)
     with reserving(8 * saliency.size + RANKING_BYTES * prod(subject.size)):
-        figures = faithfulness(subject, placement.to_model(saliency), protocol, runner)
+        as_seen = placement.to_model(saliency)
+        ranks = protocol.ranks(as_seen)
+        figures = faithfulness(subject, as_seen, ranks, protocol, runner)
+        if "neutral" in protocol.metrics:
+            figures |= neutral(subject, ranks, protocol, runner)
     warnings = list(explanation.warnings if explanation else subject.chip.notes.warnings)
     if subject.regions and "location" in protocol.metrics:
         with reserving(LOCATION_BYTES * saliency.size):
@@ -134,14 +141,18 @@ def score_map(
         warnings.append("the map is flat: its pixels are ranked at random, and it never hits")
     elif seen.max() <= 0 and protocol.scaling == "positive":
         warnings.append("the map has no positive value, so its scaled form is all zero")
-    if score <= SMALLEST_SCORE and "conservation-occlusion" in protocol.metrics:
+    if (
+        target.probability(subject.probabilities[None])[0] <= SMALLEST_SCORE
+        and "conservation-occlusion" in protocol.metrics
+    ):
         warnings.append(f"{target.label} scores 0 on the image, so there are no relative drops")
     earlier = explanation.forwards if explanation else subject.own_forwards
     return Evaluation(
         name=name,
         target=target.index,
         label=target.label,
-        score=float(score),
+        score=score,
+        versus=subject.rival.label if subject.rival else None,
         protocol=protocol.model_dump(mode="json"),
         forwards=earlier + runner.forwards,
         warnings=warnings,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from masklight.calls.information import UNINFORMATIVE, Finding, judge_scores
+from masklight.calls.ranking import ranked
 from masklight.core.call import checkpoint, current_call, reserving
 from masklight.core.errors import InvalidInput
 from masklight.estimators.estimate import Estimate
@@ -65,6 +66,9 @@ def method_name(method: str | None) -> str:
 
 def make_recipe(inputs: Inputs, method: str | None, options: Mapping[str, Any]) -> Recipe:
     name = method_name(method)
+    if inputs.segments and not METHODS[name].ranks_segments:
+        able = " or ".join(each for each in METHODS if METHODS[each].ranks_segments)
+        raise InvalidInput(f"segments: {name} has masks of its own; use {able}")
     fields = METHODS[name].options.model_fields.keys()
     given = {key: value for key, value in options.items() if value is not None}
     run_options = RunOptions.parse({key: given[key] for key in given.keys() & RunOptions.model_fields.keys()})
@@ -139,10 +143,12 @@ def _explanation(
 ) -> Explanation:
     checkpoint()
     placement, recorded = subject.chip.placement, options.model_dump(mode="json")
-    target, score, estimate = subject.targets[index], float(subject.scores[index]), result.maps[index]
+    target, score, estimate = subject.targets[index], subject.own_probabilities[index], result.maps[index]
     finding = None
     if result.scores is not None:
-        finding = judge_scores(target.label, score, result.scores[:, index], log_odds=result.log_odds)
+        unmasked = float(target.probability(subject.probabilities[None])[0])
+        log_odds = bool(subject.rival) if result.log_odds is None else result.log_odds
+        finding = judge_scores(target.label, unmasked, result.scores[:, index], log_odds=log_odds)
     if finding and finding.only_noise and recorded.get("estimator") != "paper":
         estimate = Estimate(np.zeros(subject.size))
     elif not finding and np.ptp(estimate.values) == 0:
@@ -161,6 +167,9 @@ def _explanation(
         if unknown:
             placement.crop(standard_error)[:] = np.inf
     saliency = placement.to_image(estimate.values)
+    table = []
+    if subject.segments:
+        table = ranked(subject.segments, result.effects[index], placement, errors_known=not unknown)
     return Explanation(
         saliency=saliency,
         informative=finding is None or finding.informative,
@@ -178,6 +187,8 @@ def _explanation(
         forwards=forwards,
         warnings=warnings,
         provenance=subject.provenance,
+        versus=subject.rival.label if subject.rival else None,
+        ranked=table,
         backdrop=backdrop,
         **region_shares(subject, subject.regions, np.maximum(placement.crop(saliency), 0)),
     )

@@ -1,43 +1,69 @@
 """A regression on fragments that expects neighbours to be alike, and most of the effect to lie in a few places."""
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, ndimage
 from scipy.spatial.distance import cdist
 
 from masklight.core.arrays import Floats
 from masklight.estimators.estimate import Estimate
 from masklight.estimators.regression import Ridge
+from masklight.images.scale import full_size
 from masklight.images.superpixels import Superpixels
 
-PENALTY = 0.005  # of the masks' sum of squares, so that more masks tend to the same map
-SHARED, REACH = 0.6, 1.6  # of an effect's variance, what neighbours share; and how far, in fragments
-FOCUS = 0.8  # of that variance, what goes where a first fit finds effects
+REACH = 1.3  # how far neighbours are alike, in fragments
+FIRST_PENALTY = 0.2  # of a fragment's sum of squares over the masks
+SPECK = 0.7  # under this share of the mean area, a fragment is expected to have less effect
+# The second fit expects an effect's variance to be so many times the noise's, and so much of the first fit's nearby.
+OF_NOISE, OF_FIRST_FIT = 0.5, 0.5
 
 
 class FragmentEffects:
-    def __init__(self, fragments: Superpixels) -> None:
+    def __init__(self, fragments: Superpixels, shared: float) -> None:
+        """`shared` is the part of an effect's variance that neighbours have in common."""
         self.fragments = fragments
         self.count = count = len(fragments.areas)
-        distances = cdist(fragments.centres, fragments.centres, "sqeuclidean") * count / fragments.labels.size
-        self._covariance = (SHARED * np.exp(-distances / REACH**2) + (1 - SHARED) * np.eye(count)).astype(np.float32)
-        self._penalty = PENALTY * linalg.inv(self._covariance, check_finite=False)
+        pixels = fragments.areas * fragments.labels.size
+        # Paciorek's kernel, which stays positive definite where each fragment has a reach of its own.
+        means = np.add.outer(pixels, pixels) / 2
+        distances = cdist(fragments.centres, fragments.centres, "sqeuclidean") / means
+        nearness = np.sqrt(np.outer(pixels, pixels)) / means * np.exp(-distances / REACH**2)
+        covariance = (shared * nearness + (1 - shared) * np.eye(count)).astype(np.float32)
+        self.mixing: Floats = linalg.cholesky(covariance, check_finite=False)  # gives noise that covariance
+        self._precision = linalg.inv(covariance, check_finite=False)
+        self._neighbours = covariance / covariance.sum(axis=0)
+        self._expected = np.minimum(1, count * fragments.areas / SPECK).astype(np.float32)
 
-    def fit(self, kept: Floats, scores: Floats, weights: Floats, *, errors: bool) -> list[Estimate]:
+    def fit(self, kept: Floats, scores: Floats, *, errors: bool) -> list[Estimate]:
         """What keeping each fragment adds to each column of `scores`."""
         if len(scores) < 2:
             return [Estimate(np.zeros(self.count))] * scores.shape[1]
-        ridge = Ridge(kept, scores.astype(np.float32), weights)
-        penalty = self._penalty * (ridge.sum_of_squares or 1)
-        areas = self.fragments.areas
-        first = ridge.estimates(penalty, areas) if errors else list(map(Estimate, ridge.coefficients(penalty)))
-        nearby = np.stack([each.values for each in first]) ** 2 @ self._covariance
-        relevance = np.mean([each / (each.mean() or 1) for each in nearby], axis=0)
-        sizes = np.sqrt(1 - FOCUS + FOCUS * relevance)
-        penalty /= np.outer(sizes, sizes)
-        if not errors:
-            return list(map(Estimate, ridge.coefficients(penalty)))
-        # The second fit takes its focus as given, though the first one's noise chose it. So it is no surer than that.
-        return [
-            second.with_noise_share(max(second.noise_share, blind.noise_share))
-            for blind, second in zip(first, ridge.estimates(penalty, areas), strict=True)
-        ]
+        ridge = Ridge(kept, scores.astype(np.float32), np.ones(len(kept)))
+        squares = (ridge.sum_of_squares or 1) / self.count
+
+        def penalty(variances: Floats) -> Floats:
+            sizes = np.sqrt(variances, dtype=np.float32)
+            scaled: Floats = squares * self._precision / np.outer(sizes, sizes)
+            return scaled
+
+        first = ridge.coefficients(penalty(self._expected / FIRST_PENALTY))
+        # The variance that the scores' scatter gives one effect. Residuals understate it where masks are few.
+        noise = (scores - kept @ first.T).var(axis=0) * (1 + self.count / len(kept)) / squares
+        strength = (first**2 / np.where(noise > 0, noise, 1)[:, None]).mean(axis=0) @ self._neighbours
+        second = penalty(OF_NOISE * self._expected + OF_FIRST_FIT * strength)
+        if errors:
+            return ridge.estimates(second, np.full(self.count, 1 / self.fragments.labels.size))
+        return list(map(Estimate, ridge.coefficients(second)))
+
+
+def spread_over(fragments: Superpixels, effects: Estimate, smoothing: float = 0) -> Estimate:
+    """Each effect is shared among its fragment's pixels, so that the sum over a region is that region's effect."""
+
+    def paint(figures: Floats) -> Floats:
+        blocks = (figures / (fragments.areas * fragments.labels.size)).astype(np.float32)[fragments.coarse]
+        return full_size(ndimage.gaussian_filter(blocks, smoothing), fragments.step, fragments.size)
+
+    def paint_squares(squares: Floats | float) -> Floats:
+        return paint(np.sqrt(np.broadcast_to(squares, effects.values.shape).clip(0))) ** 2
+
+    variance, squared_bias = paint_squares(effects.variance), paint_squares(effects.squared_bias)
+    return Estimate(paint(effects.values), variance, effects.level_variance, squared_bias)

@@ -43,8 +43,8 @@ class Ridge:
         """[columns, features]"""
         return self._solve(penalty, self._moments).T
 
-    def estimates(self, penalty: Floats, areas: Floats) -> list[Estimate]:
-        """The coefficients for each column, with their errors. `areas` are the features' shares of the image.
+    def estimates(self, penalty: Floats, shares: Floats) -> list[Estimate]:
+        """The coefficients for each column, with their errors. `shares` turn them into the map's mean.
 
         The variance is the jackknife's: how far leaving a mask out would move the coefficients, summed within each
         group of masks. Unlike the residuals, that doesn't vanish when there are so few masks that the fit is exact.
@@ -63,7 +63,7 @@ class Ridge:
             shifts += (members * (residuals / freedom)[:, None]) @ pulls
             noise += (residuals**2 / freedom).sum(axis=1) / count
         shifts -= shifts.mean(axis=1, keepdims=True)
-        variance, level_variance = (shifts**2).sum(axis=1), ((shifts @ areas) ** 2).sum(axis=1)
+        variance, level_variance = (shifts**2).sum(axis=1), ((shifts @ shares) ** 2).sum(axis=1)
         squared_bias = np.outer(noise, (inverse @ penalty * inverse).sum(axis=1))
         return list(map(Estimate, coefficients, variance, level_variance.tolist(), squared_bias))
 

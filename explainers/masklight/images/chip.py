@@ -1,6 +1,7 @@
 """An image, made ready for one model."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import prod
 from typing import get_args
 
@@ -17,6 +18,7 @@ from masklight.images.box import checked_box, whole
 from masklight.images.formats import Source, read_samples
 from masklight.images.pixels import Notes
 from masklight.images.placement import Placement, place
+from masklight.images.relief import SIDE, Relief, survey
 from masklight.images.samples import Samples
 from masklight_api.box import Box
 
@@ -39,6 +41,11 @@ class Chip:
     @property
     def size(self) -> Size:
         return self.placement.model_size
+
+    @cached_property
+    def relief(self) -> Relief:
+        with reserving(16 * self.pixels[0].size + 128 * SIDE * max(self.size)):
+            return survey(self.picture)
 
     @property
     def picture(self) -> Floats:

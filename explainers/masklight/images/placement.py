@@ -35,6 +35,23 @@ class Placement:
     def to_model(self, plane: Array) -> Floats:
         return resize(np.rot90(self.crop(plane), self.turns), self.model_size)
 
+    def labels_to_model(self, plane: Array) -> Array:
+        """Each of the model's pixels takes the label under its centre."""
+        turned = np.rot90(self.crop(plane), self.turns)
+        rows, columns = (
+            (2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(turned.shape, self.model_size, strict=True)
+        )
+        nearest: Array = turned[np.ix_(rows, columns)]
+        return nearest
+
+    def points_to_image(self, points: Floats) -> Floats:
+        """Of [points, 2], as rows and columns."""
+        shares = (points + 0.5) / self.model_size
+        for _ in range(self.turns % 4):
+            shares = np.column_stack([shares[:, 1], 1 - shares[:, 0]])
+        placed: Floats = shares * self.seen.size - 0.5 + (self.seen.row_start, self.seen.column_start)
+        return placed
+
     def to_image(self, plane: Array) -> Floats:
         placed = np.zeros(self.image_size, np.float32)
         placed[self.seen.slices] = resize(np.rot90(plane, -self.turns), self.seen.size)

@@ -46,14 +46,33 @@ class Regions:
 def read_regions(source: RegionSource, labels: Mapping[int, str] | None, chip: Chip, limits: Limits) -> Regions:
     if (boxes := as_boxes(source)) is not None:
         return _from_shapes([(TARGET, checked_box(box, chip.scene_size, "region")) for box in boxes], chip, limits)
-    if not isinstance(source, bytes | str | os.PathLike):
-        return _from_array(read_samples(np.asarray(source), limits, "region").values, labels, chip, limits)
-    content = read_content(source, limits, "region")
-    if re.match(rb"(\xef\xbb\xbf)?\s*<|\xff\xfe|\xfe\xff", content):
-        return _from_shapes(
-            [(name or TARGET, shape) for name, shape in read_voc(content, chip.scene_size)], chip, limits
+    given = (
+        read_content(source, limits, "region") if isinstance(source, bytes | str | os.PathLike) else np.asarray(source)
+    )
+    if isinstance(given, bytes) and re.match(rb"(\xef\xbb\xbf)?\s*<|\xff\xfe|\xfe\xff", given):
+        return _from_shapes([(name or TARGET, shape) for name, shape in read_voc(given, chip.scene_size)], chip, limits)
+    values = read_label_plane(given, chip, limits, "region", named=bool(labels))
+    limits.check("targets", len(set((labels or {}).values())), "region_labels")
+    with reserving(values.size * (3 * values.itemsize + len(set((labels or DEFAULT_LABELS).values())) + 2)):
+        return _named_masks(values, labels)
+
+
+def read_label_plane(source: Source, chip: Chip, limits: Limits, field: str, *, named: bool = False) -> Array:
+    """Of the window's size. The caller has `named` the values, or not."""
+    if isinstance(source, bytes | str | os.PathLike):
+        values = _label_values(read_content(source, limits, field), limits, field, named=named)
+    else:
+        values = read_samples(np.asarray(source), limits, field).values
+    if values.ndim == 3 and (values == values[..., :1]).all():
+        values = values[..., 0]
+    if values.shape == chip.scene_size:
+        values = values[chip.window.slices]
+    if values.shape != chip.window.size:
+        raise InvalidInput(
+            f"{field}: it is {shape_text(values.shape)}, but must be one plane of the image's size, "
+            f"{shape_text(chip.scene_size)}"
         )
-    return _from_array(_label_values(content, limits, named=bool(labels)), labels, chip, limits)
+    return values
 
 
 def segmented(chip: Chip) -> Regions:
@@ -64,17 +83,17 @@ def segmented(chip: Chip) -> Regions:
         return Regions({CLUTTER: ~(target | shadow), TARGET: target, SHADOW: shadow & ~target})
 
 
-def _label_values(content: bytes, limits: Limits, *, named: bool) -> Array:
-    """What is transparent or no-data has the value 0. The caller has `named` the values, or not."""
-    samples = read_samples(content, limits, "region")
+def _label_values(content: bytes, limits: Limits, field: str, *, named: bool) -> Array:
+    """What is transparent or no-data has the value 0."""
+    samples = read_samples(content, limits, field)
     if samples.format == "JPEG":
-        raise InvalidInput("region: JPEG changes the values of a mask; save it as PNG")
+        raise InvalidInput(f"{field}: JPEG changes the values of a mask; save it as PNG")
     with reserving(4 * samples.values.nbytes):
         try:
             if samples.format == "PNG" and (indices := read_palette_indices(content)) is not None:
                 return indices  # the palette only colours the labels
         except (OSError, SyntaxError, ValueError) as failure:
-            raise InvalidInput(f"region: can't read this PNG file: {failure}") from failure
+            raise InvalidInput(f"{field}: can't read this PNG file: {failure}") from failure
         opaque = samples.without_alpha()
         values, missing = opaque.decoded()
         if missing is None or missing.all():
@@ -86,25 +105,10 @@ def _label_values(content: bytes, limits: Limits, *, named: bool) -> Array:
                 return painted  # a layer in one colour marks the target by where it is painted
         if not values.any():
             raise InvalidInput(
-                "region: all of it but the value 0 is no-data or transparent, which leaves no object; "
+                f"{field}: all of it but the value 0 is no-data or transparent, which leaves no object; "
                 "save the mask without a no-data value or transparency"
             )
         return values
-
-
-def _from_array(values: Array, labels: Mapping[int, str] | None, chip: Chip, limits: Limits) -> Regions:
-    if values.ndim == 3 and (values == values[..., :1]).all():
-        values = values[..., 0]
-    if values.shape == chip.scene_size:
-        values = values[chip.window.slices]
-    if values.shape != chip.window.size:
-        raise InvalidInput(
-            f"region: it is {shape_text(values.shape)}, but must be one plane of the image's size, "
-            f"{shape_text(chip.scene_size)}"
-        )
-    limits.check("targets", len(set((labels or {}).values())), "region_labels")
-    with reserving(values.size * (3 * values.itemsize + len(set((labels or DEFAULT_LABELS).values())) + 2)):
-        return _named_masks(values, labels)
 
 
 def _named_masks(values: Array, labels: Mapping[int, str] | None) -> Regions:

@@ -5,13 +5,13 @@ from masklight.methods import auto, c_rise, cam, lime, mfpp, occlusion, rise
 from masklight.methods.base import Method
 
 METHODS = {
-    "auto": Method(auto.auto, auto.AutoOptions),
+    "auto": Method(auto.auto, auto.AutoOptions, ranks_segments=True),
     "rise": Method(rise.rise, rise.RiseOptions),
     "c-rise": Method(c_rise.c_rise, c_rise.CRiseOptions),
     "mfpp": Method(mfpp.mfpp, mfpp.MfppOptions),
     "fast-mfpp": Method(mfpp.mfpp, mfpp.FastMfppOptions),
     "occlusion": Method(occlusion.occlusion, occlusion.OcclusionOptions),
-    "lime": Method(lime.lime, lime.LimeOptions),
+    "lime": Method(lime.lime, lime.LimeOptions, ranks_segments=True),
     "cam": Method(cam.cam, cam.CamOptions, cam.pooled_cut),
     "grad-cam": Method(cam.grad_cam, cam.CamOptions, find_cut),
     "grad-cam++": Method(cam.grad_cam_plus_plus, cam.CamOptions, find_cut),

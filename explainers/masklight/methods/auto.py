@@ -1,11 +1,9 @@
-"""The default method: a regression of log-odds on masks of superpixels, drawn in rounds that lean on the map so far.
+"""The default method: a regression of log-odds on masks of fragments, drawn in rounds that lean on the map so far.
 
-Two kinds of mask ask the two halves of the question. Sufficiency masks keep part of the image, mostly what looks
-important; necessity masks keep most of it, and hide mostly what looks important.
+The image sets where the fragments lie, and what hides them. Their values come from the model alone.
 """
 
 import itertools
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Self
@@ -13,121 +11,170 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from masklight.core.arrays import Floats
+from masklight.core.arrays import Booleans, Floats
+from masklight.core.call import reserving
+from masklight.core.errors import InvalidInput
 from masklight.core.schema import Count
-from masklight.estimators.effects import FragmentEffects
+from masklight.estimators.effects import FragmentEffects, spread_over
 from masklight.estimators.estimate import Estimate
 from masklight.estimators.regression import regression_bytes
-from masklight.images.superpixels import most_fragments, quick_superpixels
+from masklight.images.fragments import PIECES, can_split, fragments_of, split
+from masklight.images.superpixels import most_fragments
 from masklight.methods.base import Maps, Refinement, SamplingOptions
+from masklight.methods.segments import MASKS_A_SEGMENT, by_segments
 from masklight.perturbations.fills import Fill
+from masklight.perturbations.fragments import FragmentMasks
 from masklight.perturbations.leaning import leaning_masks
+from masklight.perturbations.masks import GROUPS
 from masklight.running.inputs import Inputs
 from masklight.running.runner import Runner, ScoreLog
 from masklight.running.subject import Subject
 
-FIRST_ROUND, SMALL_ROUND = 48, 36
+ROUND = 2 * GROUPS  # masks; a multiple, so that each round begins with the fill's first draw
 SETTLED = 200  # masks, after which the map changes so slowly that each round adds half as many again
-LEAN = 1.5  # how far the map moves a fragment's noise, both in standard deviations
-NECESSITY_WEIGHT = 0.3
+LEAST_KEPT, MOST_KEPT = 0.48, 0.76  # shares of the fragments
+NECESSITY = 4  # one mask in so many keeps the most, and shows `necessity_fill`
+SPLIT_ABOVE = 2.0  # standard deviations of all effects
 COMPRESSION_START = 8  # beyond these log-odds the decision hardly changes, so they are compressed
-FIRST_WEIGHT = 0.3  # of the first mask, where the last has 1: later masks come closer to the question
-FEEDBACK = (1.96, 0.54, 0.42)  # the constants of `feedback`, from scripts/fit-feedback.py
+FEEDBACK = (1.0, 0.0, 0.0)  # the constants of `feedback`, from scripts/fit-feedback.py
+
+
+@dataclass(frozen=True)
+class Tuning:
+    fill: Fill
+    fragments: int
+    shared: float  # of an effect's variance, with its neighbours
+    lean: float  # how far the map moves a fragment's noise, both in standard deviations
+    splits: int  # the most fragments that are split after a round
+    smoothing: float  # pixels, so that a scattered fragment peaks where it is thickest
+
+
+ON_EVEN_GROUND = Tuning("ground", 50, shared=0.3, lean=0.4, splits=2, smoothing=0.8)
+IN_A_SCENE = Tuning("cloud", 70, shared=0.6, lean=1.0, splits=0, smoothing=0)
+
+
+def tuning_for(inputs: Inputs) -> Tuning:
+    return ON_EVEN_GROUND if inputs.chip.relief.even else IN_A_SCENE
 
 
 class AutoOptions(SamplingOptions):
     masks: Count = 216
-    fill: Fill = "blur"
-    necessity_fill: Fill = "zero"
-    fragments: Annotated[int, Field(ge=1, le=1000)] = 100
+    fill: Fill = "ground"
+    necessity_fill: Fill = "ground"
+    fragments: Annotated[int, Field(ge=1, le=1000)] = ON_EVEN_GROUND.fragments
 
     def resolved(self, inputs: Inputs) -> Self:
-        fragments = min(self.fragments, most_fragments(inputs.size))
-        one_fill = "fill" in self.model_fields_set and "necessity_fill" not in self.model_fields_set
-        necessity_fill = self.fill if one_fill else self.necessity_fill
-        return self.model_copy(update={"fragments": fragments, "necessity_fill": necessity_fill})
+        tuning, given = tuning_for(inputs), self.model_dump(include=self.model_fields_set)
+        # A flat picture is its own ground, which would hide nothing.
+        fill = given.get("fill", tuning.fill if inputs.chip.relief.grain.any() else "zero")
+        resolved = {
+            "fill": fill,
+            "necessity_fill": given.get("necessity_fill", fill),
+            "fragments": min(given.get("fragments", tuning.fragments), most_fragments(inputs.size)),
+        }
+        if segments := inputs.segments:
+            if resolved["necessity_fill"] != fill:
+                raise InvalidInput("necessity_fill: with segments all masks are alike; give only fill")
+            masks = given.get("masks", max(self.masks, MASKS_A_SEGMENT * segments.count))
+            resolved |= {"fragments": segments.count, "masks": masks}
+        return self.model_copy(update=resolved)
 
     def bytes_a_mask(self, inputs: Inputs) -> int:
         return self.fragments
 
     def working_bytes(self, inputs: Inputs) -> int:
-        masks_as_floats = 16 * self.masks * self.fragments
-        return super().working_bytes(inputs) + masks_as_floats + regression_bytes(self.fragments, inputs.target_count)
-
-
-@dataclass(frozen=True)
-class Sample:
-    kept: Floats  # [masks, fragments]
-    log_odds: Floats  # [masks, targets]
-
-
-Round = tuple[Sample, Sample]  # sufficiency, necessity
+        most = self.fragments + PIECES * tuning_for(inputs).splits * SETTLED // ROUND
+        return super().working_bytes(inputs) + 32 * self.masks * most + regression_bytes(most, inputs.target_count)
 
 
 def auto(subject: Subject, options: AutoOptions, runner: Runner) -> Refinement[AutoOptions]:
-    fitter = FragmentEffects(quick_superpixels(subject.chip.picture, options.fragments))
-    logs: defaultdict[int, ScoreLog] = defaultdict(lambda: ScoreLog(runner, subject.read_log_odds))
-    rounds: list[Round] = []
+    if subject.segments:
+        return by_segments(subject, subject.segments.fragments, options, runner)
+    return _in_rounds(subject, options, runner)
+
+
+def _in_rounds(subject: Subject, options: AutoOptions, runner: Runner) -> Refinement[AutoOptions]:
+    tuning, fill = tuning_for(subject), _fill(subject, options)
+    fitter = FragmentEffects(fragments_of(subject.chip, options.fragments), tuning.shared)
+    kept, log_odds = np.zeros((0, fitter.count), np.float32), np.zeros((0, subject.target_count))
+    lean: Floats = np.zeros(fitter.count)
+    for number, size in enumerate(_round_sizes()):
+        start, log = len(kept), ScoreLog(runner, subject.read_log_odds)
+        while True:  # a budget may stop within the round, and then ask for more
+            fresh = _draw(options.seed, number, min(size, options.masks - start), lean, fitter.mixing)
+            (scores,) = log.extend_to((FragmentMasks(fresh, fitter.fragments.labels), fill))
+            kept, log_odds = np.vstack([kept[:start], fresh]), np.vstack([log_odds[:start], scores])
+            if len(kept) < options.masks:
+                break
+            effects = _effects(fitter, kept, log_odds, options, errors=True)
+            maps = [_with_feedback(spread_over(fitter.fragments, each, tuning.smoothing), options) for each in effects]
+            options = yield Maps(maps, log_odds, log_odds=True)
+
+        importance = _importance(_effects(fitter, kept, log_odds, options))
+        candidates = np.flatnonzero((importance > SPLIT_ABOVE) & can_split(fitter.fragments))
+        chosen = candidates[np.argsort(-importance[candidates])[: tuning.splits]]
+        if len(chosen) and len(kept) < SETTLED:
+            pieces, parents = split(fitter.fragments, chosen)
+            fitter, kept = FragmentEffects(pieces, tuning.shared), kept[:, parents]
+            importance = _importance(_effects(fitter, kept, log_odds, options))
+        lean = tuning.lean * importance
+
+
+def _round_sizes() -> Iterator[int]:
+    done = 0
     while True:
-        unfinished = max(0, len(rounds) - 1)  # the last round may have been cut short, so it goes on
-        del rounds[unfinished:]
-        for count in itertools.islice(_round_sizes(options.masks), unfinished, None):
-            rounds.append(_sample_round(subject, options, fitter, rounds, count, logs[len(rounds)]))
-        factor = feedback(FEEDBACK, options.masks, options.fragments)
-        painted = (effects.painted(fitter.fragments.labels) for effects in _effects(fitter, rounds, errors=True))
-        maps = [each.with_noise_share(amplified(each.noise_share, factor)) for each in painted]
-        log_odds = np.concatenate([sample.log_odds for samples in rounds for sample in samples])
-        options = yield Maps(maps, log_odds, log_odds=True)
-
-
-def _round_sizes(masks: int) -> Iterator[int]:
-    """The same for any total but for the last, so that a longer run begins with a shorter one's rounds."""
-    done, size = 0, FIRST_ROUND
-    while done < masks:
-        yield min(size, masks - done)
+        size = ROUND if done < SETTLED else done // ROUND * GROUPS
+        yield size
         done += size
-        size = SMALL_ROUND if done < SETTLED else done // 2
 
 
-def _sample_round(
-    subject: Subject, options: AutoOptions, fitter: FragmentEffects, earlier: list[Round], count: int, log: ScoreLog
-) -> Round:
-    labels, lean = fitter.fragments.labels, np.zeros(fitter.count)
-    if earlier:
-        lean = LEAN * np.max([each.values / (each.values.std() or 1) for each in _effects(fitter, earlier)], axis=0)
-    first, second = (np.random.default_rng([options.seed, 0, len(earlier), kind]) for kind in range(2))
-    quarter = (count + 2) // 4
-    sufficiency = leaning_masks(first, count - quarter, labels, lean, (0.2, 0.8) if earlier else (0.5, 0.5))
-    necessity = leaning_masks(second, quarter, labels, -lean, (0.6, 0.95))
-    passes = []
-    for kind, (masks, fill) in enumerate([(sufficiency, options.fill), (necessity, options.necessity_fill)]):
-        drawn = sum(len(samples[kind].kept) for samples in earlier)
-        passes.append((masks, subject.fills.for_sampling(fill, options, stream=kind, first_mask=drawn)))
-    kept, hidden = log.extend_to(*passes)
-    return Sample(sufficiency.kept, kept), Sample(necessity.kept, hidden)
+def _is_necessity(masks: int) -> Booleans:
+    return np.arange(masks) % NECESSITY >= NECESSITY - 1
 
 
-def _effects(fitter: FragmentEffects, rounds: list[Round], *, errors: bool = False) -> list[Estimate]:
+def _fill(subject: Subject, options: AutoOptions) -> Floats:
+    usual = subject.fills.for_sampling(options.fill, options)
+    if options.necessity_fill == options.fill:
+        return usual
+    with reserving(GROUPS * subject.chip.tensor.nbytes):
+        other = subject.fills.for_sampling(options.necessity_fill, options)
+        return np.where(_is_necessity(GROUPS)[:, None, None, None], other, usual)
+
+
+def _draw(seed: int, number: int, masks: int, lean: Floats, mixing: Floats) -> Floats:
+    """A round's masks. More of them begin with the same ones."""
+    share_rng, rng = np.random.default_rng([seed, 0, number]).spawn(2)
+    steps = (np.arange(masks) % NECESSITY + share_rng.random(masks)) / NECESSITY
+    return leaning_masks(rng, LEAST_KEPT + (MOST_KEPT - LEAST_KEPT) * steps, lean, mixing)
+
+
+def _effects(
+    fitter: FragmentEffects, kept: Floats, log_odds: Floats, options: AutoOptions, *, errors: bool = False
+) -> list[Estimate]:
     """For each target, what keeping each fragment adds to its log-odds."""
+    scores = COMPRESSION_START * np.arcsinh(log_odds / COMPRESSION_START)
+    if options.necessity_fill != options.fill and len(kept) >= NECESSITY:  # then each fill has its own intercept
+        kept, necessity = kept.copy(), _is_necessity(len(kept))
+        for table, rows in itertools.product((kept, scores), (necessity, ~necessity)):
+            table[rows] -= table[rows].mean(axis=0)
+    return fitter.fit(kept, scores, errors=errors)
 
-    def fit(samples: tuple[Sample, ...]) -> list[Estimate]:
-        kept = np.concatenate([sample.kept for sample in samples])
-        scores = COMPRESSION_START * np.arcsinh(
-            np.concatenate([sample.log_odds for sample in samples]) / COMPRESSION_START
-        )
-        return fitter.fit(kept, scores, np.linspace(FIRST_WEIGHT, 1, len(kept)), errors=errors)
 
-    # A harsher fill has larger effects, so the weight is relative, within bounds that keep either from vanishing.
-    return [
-        kept + hidden * min(1, max(0.1, NECESSITY_WEIGHT * float(kept.values.std() / (hidden.values.std() or 1))))
-        for kept, hidden in zip(*map(fit, zip(*rounds, strict=True)), strict=True)
-    ]
+def _importance(effects: list[Estimate]) -> Floats:
+    """For the target that each fragment matters most to."""
+    importance: Floats = np.max([each.values / (each.values.std() or 1) for each in effects], axis=0)
+    return importance
+
+
+def _with_feedback(estimate: Estimate, options: AutoOptions) -> Estimate:
+    factor = feedback(FEEDBACK, options.masks, options.fragments)
+    return estimate.with_noise_share(amplified(estimate.noise_share, factor))
 
 
 def feedback(constants: Sequence[float], masks: int, fragments: int) -> float:
     """How many times the regression's own noise a rerun has. It takes the masks as given, but its errors steer them."""
     at_defaults, by_masks, by_fragments = constants
-    return max(1, float(at_defaults * (masks / 216) ** by_masks * (fragments / 100) ** by_fragments))
+    return max(1, float(at_defaults * (masks / 216) ** by_masks * (fragments / 50) ** by_fragments))
 
 
 def amplified(noise_share: float, factor: float) -> float:

@@ -76,7 +76,8 @@ class Maps:
     maps: list[Estimate]  # one for each target, of the model's input size
     scores: Floats | None = None  # [masks, targets], which tell whether the model noticed the masks at all
     details: list[dict[str, Any]] = field(default_factory=list)
-    log_odds: bool = False  # whether `scores` are those, or probabilities
+    log_odds: bool | None = None  # whether `scores` are those, or probabilities; by default as `read_scores` gives them
+    effects: list[Estimate] = field(default_factory=list)  # of each of the caller's segments, for each target
 
 
 Sampling = TypeVar("Sampling", bound=SamplingOptions)
@@ -90,3 +91,4 @@ class Method:
     options: type[Options]
     # White-box methods only: opens a model's graph, or says why the method can't apply to it.
     open_graph: Callable[[BlackBox], object] | None = None
+    ranks_segments: bool = False

@@ -42,7 +42,7 @@ def c_rise(subject: Subject, options: CRiseOptions, runner: Runner) -> Refinemen
         masks = options.draw_masks(subject)
         (probabilities,) = log.extend_to((masks, subject.fills.for_sampling(options.fill, options)))  # eqs. 14, 15
         clusters = k_means(probabilities, options.clusters, options.seed)  # eqs. 16, 17
-        scores = subject.target_scores(probabilities).astype(np.float64)  # eq. 18
+        scores = subject.of_targets(probabilities).astype(np.float64)  # eq. 18
 
         maps, details = [], []
         for target, alpha in enumerate(scores.T):
@@ -51,13 +51,13 @@ def c_rise(subject: Subject, options: CRiseOptions, runner: Runner) -> Refinemen
             # A sum of hundreds of masks would push the image far out of range, so each is scaled to a peak of 1.
             peaks = cluster_maps.max(axis=(1, 2), keepdims=True)
             scaled = (DenseMasks(cluster_maps / np.where(peaks > 0, peaks, 1)), subject.fills.one("zero", options))
-            confidence = runner.masked([scaled, black], subject.read_scores)[:, target]
+            confidence = runner.masked([scaled, black], subject.read_target_probabilities)[:, target]
             increase = confidence[:-1] - confidence[-1]  # eq. 20
 
             # A negative increase would turn the map upside down; Score-CAM's softmax keeps it upright.
             as_printed = options.estimator == "paper"
             weights = increase * len(masks) if as_printed else softmax(increase) / options.keep_probability
-            unmasked = subject.scores[target] * weights.max()
+            unmasked = subject.of_targets(subject.probabilities[None])[0, target] * weights.max()
             maps.append(options.average(masks, alpha * (weights @ clusters), unmasked))  # eq. 21
             details.append({"cluster_sizes": clusters.sum(axis=1).tolist(), "confidence_increase": increase.tolist()})
-        options = yield Maps(maps, scores, details)
+        options = yield Maps(maps, scores, details, log_odds=False)

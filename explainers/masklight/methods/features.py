@@ -10,6 +10,8 @@ from masklight.backends.onnx.layers import Cut, with_graph
 from masklight.core.arrays import Floats, Integers
 from masklight.core.call import current_call, reserving
 from masklight.core.errors import ModelError
+from masklight.objectives.base import Objective
+from masklight.objectives.contrast import Contrast
 from masklight.perturbations.masks import Masks
 from masklight.running.runner import Runner
 from masklight.running.subject import Subject
@@ -105,5 +107,10 @@ class Features:
         if not np.isfinite(outputs).all():
             raise ModelError("the model gave NaN or infinite logits for this image or a masked copy of it")
         columns = np.hstack([-outputs, outputs]) if outputs.shape[1] == 1 else outputs
-        members = [columns[:, target.classes].astype(np.float64) for target in self._targets]
-        return np.stack([group[:, 0] if group.shape[1] == 1 else logsumexp(group, axis=1) for group in members], axis=1)
+
+        def logit(target: Objective) -> Floats:
+            group = columns[:, target.classes].astype(np.float64)
+            merged: Floats = group[:, 0] if group.shape[1] == 1 else logsumexp(group, axis=1)
+            return merged - logit(target.rival) if isinstance(target, Contrast) else merged
+
+        return np.stack([logit(target) for target in self._targets], axis=1)

@@ -24,7 +24,7 @@ class LimeOptions(SuperpixelOptions):
     ridge: Annotated[float, Field(ge=1e-6)] = 1
 
     def resolved(self, inputs: Inputs) -> Self:
-        fragments = min(self.fragments, most_fragments(inputs.size))
+        fragments = inputs.segments.count if inputs.segments else min(self.fragments, most_fragments(inputs.size))
         return super().resolved(inputs).model_copy(update={"fragments": fragments})
 
     def bytes_a_mask(self, inputs: Inputs) -> int:
@@ -36,7 +36,7 @@ class LimeOptions(SuperpixelOptions):
 
 def lime(subject: Subject, options: LimeOptions, runner: Runner) -> Refinement[LimeOptions]:
     log, fill = ScoreLog(runner, subject.read_scores), subject.fills.for_sampling(options.fill, options)
-    fragments = options.segment(subject, options.fragments)
+    fragments = subject.segments.fragments if subject.segments else options.segment(subject, options.fragments)
     count = len(fragments.areas)
     while True:
         kept = random_bits(options.rng(), options.masks, count, options.keep_probability)
@@ -46,4 +46,4 @@ def lime(subject: Subject, options: LimeOptions, runner: Runner) -> Refinement[L
         cosine_distance = 1 - np.sqrt(kept.mean(axis=1))  # from the mask that keeps everything
         closeness = np.exp(-0.5 * (cosine_distance / options.kernel_width) ** 2)
         effects = Ridge(kept, scores, closeness).estimates(options.ridge * np.eye(count), fragments.areas)
-        options = yield Maps([each.painted(fragments.labels) for each in effects], scores)
+        options = yield Maps([each.painted(fragments.labels) for each in effects], scores, effects=effects)

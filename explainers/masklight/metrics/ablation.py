@@ -28,7 +28,7 @@ def ablations(subject: Subject, regions: Regions, protocol: MetricOptions, runne
     replaced = (masks, subject.fills.one(protocol.ablation_fill, protocol.fill_settings))
     return {
         name: Ablation(
-            score=float(subject.target_scores(probabilities[None])[0, 0]),
+            score=float(subject.of_targets(probabilities[None])[0, 0]),
             top_class=int(probabilities.argmax()),
             top_label=subject.black_box.labels[probabilities.argmax()],
             probabilities=probabilities,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from masklight.core.arrays import Floats
+from masklight.core.arrays import Floats, Integers
 from masklight.metrics.options import MetricOptions
 from masklight.perturbations.thresholds import ThresholdMasks
 from masklight.running.runner import Pass, Runner
@@ -14,10 +14,11 @@ from masklight_api import Drop
 SMALLEST_SCORE = 1e-12  # below it, a relative drop means nothing
 
 
-def faithfulness(subject: Subject, saliency: Floats, protocol: MetricOptions, runner: Runner) -> dict[str, Any]:
+def faithfulness(
+    subject: Subject, saliency: Floats, ranks: Integers, protocol: MetricOptions, runner: Runner
+) -> dict[str, Any]:
     """Fields of an Evaluation, for a map of the model's input size. All the masks go through the model together."""
-    ranks = protocol.ranks(saliency)
-    settings = protocol.fill_settings
+    settings, score = protocol.fill_settings, subject.of_targets(subject.probabilities[None])[0, 0]
     curves: list[Pass] = []
     tests: list[Pass] = []
     if "insertion-deletion" in protocol.metrics:
@@ -26,7 +27,7 @@ def faithfulness(subject: Subject, saliency: Floats, protocol: MetricOptions, ru
             (growing, subject.fills.one(protocol.insertion_fill, settings)),
             (growing.inverted(), subject.fills.one(protocol.deletion_fill, settings)),
         ]
-    if "conservation-occlusion" in protocol.metrics and protocol.thresholds and subject.scores[0] > SMALLEST_SCORE:
+    if "conservation-occlusion" in protocol.metrics and protocol.thresholds and score > SMALLEST_SCORE:
         scaled = protocol.scaled(saliency)
         salient = ThresholdMasks(ranks, np.array([(scaled >= level).sum() for level in protocol.thresholds]))  # eq. 23
         for fill in protocol.threshold_fills:
@@ -36,11 +37,9 @@ def faithfulness(subject: Subject, saliency: Floats, protocol: MetricOptions, ru
     if not curves + tests:
         return {}
 
-    scores = runner.masked(curves + tests, subject.read_scores)[:, 0]
+    scores = runner.masked(curves + tests, subject.read_target_probabilities)[:, 0]
     on_curves, on_tests = np.split(scores, [len(curves) * (protocol.steps + 1)])
-    return (_curves(on_curves) if curves else {}) | (
-        _drops(1 - on_tests / subject.scores[0], protocol) if tests else {}
-    )
+    return (_curves(on_curves) if curves else {}) | (_drops(1 - on_tests / score, protocol) if tests else {})
 
 
 def _curves(scores: Floats) -> dict[str, Any]:

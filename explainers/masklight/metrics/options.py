@@ -1,6 +1,6 @@
 """How maps are scored. Every evaluation states its protocol."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -9,15 +9,17 @@ from masklight.core.arrays import Floats, Integers
 from masklight.core.schema import AnyCase, Count, OneOrMany, Schema
 from masklight.perturbations.fills import Fill, FillSettings, Seed
 
-MetricName = Literal["insertion-deletion", "conservation-occlusion", "location", "ablation"]
+MetricName = Literal["insertion-deletion", "conservation-occlusion", "location", "ablation", "neutral"]
 Metric = Annotated[MetricName, AnyCase]
 Threshold = Annotated[float, Field(ge=0, le=1)]
+USUAL_METRICS: tuple[MetricName, ...] = ("insertion-deletion", "conservation-occlusion", "location", "ablation")
 TIE_STREAM = 2  # keeps the shuffle of ties apart from the masks' and the fills' random numbers
 
 
 class MetricOptions(Schema):
-    metrics: Annotated[tuple[Metric, ...], OneOrMany] = get_args(MetricName)
+    metrics: Annotated[tuple[Metric, ...], OneOrMany] = USUAL_METRICS
     steps: Count = 100
+    neutral_steps: Count = 20
     insertion_fill: Fill = "blur"
     deletion_fill: Fill = "zero"
     thresholds: Annotated[tuple[Threshold, ...], OneOrMany, Field(max_length=101)] = (0.25, 0.5, 0.75)

@@ -15,11 +15,13 @@ from masklight.core.schema import AnyCase, Schema
 from masklight.images.chip import Chip
 from masklight.images.regions import CLUTTER, Regions, segmented
 from masklight.perturbations.masks import GROUPS
+from masklight.perturbations.synthetic import cloud, ground
 
-Fill = Annotated[Literal["zero", "black", "blur", "speckle", "clutter"], AnyCase]
+Fill = Annotated[Literal["zero", "black", "blur", "speckle", "clutter", "ground", "cloud"], AnyCase]
 Seed = Annotated[int, Field(ge=0, lt=2**53)]  # exact in JSON
 
-RANDOM_FILLS = ("speckle", "clutter")
+SYNTHETIC = {"ground": ground, "cloud": cloud}
+RANDOM_FILLS = ("speckle", "clutter", *SYNTHETIC)
 PATCH = 10
 MARGIN = 3  # round the vehicle, whose outline would give its class away
 FILL_STREAM = 1  # keeps a fill's random numbers apart from the masks'
@@ -47,13 +49,11 @@ class Fills:
         first: Floats = self._make(name, _only_of_fills(settings), draws=1, stream=0)[0]
         return first
 
-    def for_sampling(self, name: str, settings: FillSettings, stream: int = 0, first_mask: int = 0) -> Floats:
+    def for_sampling(self, name: str, settings: FillSettings, stream: int = 0) -> Floats:
         """For a random fill, one draw for each group of masks, so that the error bars include its randomness."""
         if name not in RANDOM_FILLS:
             return self.one(name, settings)
-        draws = self._make(name, _only_of_fills(settings), draws=GROUPS, stream=stream)
-        with reserving(2 * draws.nbytes):
-            return np.roll(draws, -first_mask, axis=0) if first_mask % GROUPS else draws
+        return self._make(name, _only_of_fills(settings), draws=GROUPS, stream=stream)
 
 
 def _only_of_fills(settings: FillSettings) -> FillSettings:
@@ -66,13 +66,16 @@ def _make_fills(
 ) -> Floats:
     """[draws, channels, height, width] in the model's input space. Each `stream` has random numbers of its own."""
     rng = np.random.default_rng([settings.seed, FILL_STREAM, stream])
-    with reserving((draws + 6) * chip.tensor.nbytes + (name == "clutter") * 64 * chip.tensor[0].size):
+    with reserving((draws + 6) * chip.tensor.nbytes + (name in ("clutter", "ground")) * 64 * chip.tensor[0].size):
         fills = np.zeros((draws, *chip.tensor.shape), np.float32)
         patches = ClutterPatches(_foreground(chip, regions)) if name == "clutter" else None
+        synthetic = SYNTHETIC[name](chip, rng) if name in SYNTHETIC else None
         for fill in fills:
             checkpoint()
             if patches:
                 fill[:] = patches.tiled(chip.tensor, rng)
+            elif synthetic:
+                fill[:] = next(synthetic)
             elif name == "speckle":
                 fill[:] = spec.normalise(_speckled(chip.pixels, settings.noise, rng))
             elif name == "blur":

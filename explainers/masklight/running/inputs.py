@@ -10,10 +10,11 @@ from masklight.core.errors import InvalidInput
 from masklight.core.limits import Limits
 from masklight.images.chip import Chip, prepare_chip
 from masklight.images.regions import Regions, read_regions, segmented
+from masklight.images.segments import Segments, read_segments
 from masklight.objectives import resolve_target
 from masklight.objectives.base import Objective
 
-IMAGE_OPTIONS = ("input", "window", "region", "region_labels", "segment")
+IMAGE_OPTIONS = ("input", "window", "region", "region_labels", "segment", "segments", "versus")
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,8 @@ class Inputs:
     regions: Regions | None
     limits: Limits
     named_targets: list[Objective]  # with none, the top class is explained
+    rival: Objective | None  # the class that `versus` names
+    segments: Segments | None
 
     @property
     def size(self) -> Size:
@@ -46,4 +49,21 @@ def read_inputs(
             raise InvalidInput("segment: give a region or ask for the segmentation, not both")
         regions = segmented(chip)
     objectives = [resolve_target(target, black_box.output, black_box.labels) for target in targets]
-    return Inputs(black_box, chip, regions, limits, objectives)
+    versus, segments = options.get("versus"), options.get("segments")
+    rival = None if versus is None else _rival(versus, black_box)
+    return Inputs(
+        black_box,
+        chip,
+        regions,
+        limits,
+        objectives,
+        rival,
+        None if segments is None else read_segments(segments, chip, limits),
+    )
+
+
+def _rival(versus: object, black_box: BlackBox) -> Objective:
+    try:
+        return resolve_target(versus, black_box.output, black_box.labels)
+    except InvalidInput as failure:
+        raise InvalidInput(f"versus: {str(failure).removeprefix('target: ')}") from None

@@ -1,6 +1,7 @@
 """One image before one model: its inputs, and what the model makes of it unmasked."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from masklight.core.arrays import Floats
 from masklight.core.errors import InvalidInput
 from masklight.objectives import resolve_target
 from masklight.objectives.base import Objective
+from masklight.objectives.contrast import contrast
 from masklight.perturbations.fills import Fills
 from masklight.running.inputs import Inputs
 from masklight.running.runner import Runner
@@ -23,25 +25,34 @@ class Subject(Inputs):
     fills: Fills
     own_forwards: int  # what scoring the image itself took
 
-    @property
+    @cached_property
     def targets(self) -> list[Objective]:
-        return self.named_targets or [self.top]
+        return [contrast(each, self.rival) if self.rival else each for each in self.named_targets or [self.top]]
+
+    @property
+    def own_probabilities(self) -> list[float]:
+        """Each target's on the image itself, whatever its rival."""
+        return [float(each.probability(self.probabilities[None])[0]) for each in self.named_targets or [self.top]]
 
     @property
     def scores(self) -> Floats:
-        """Each target's probability on the image itself."""
-        first: Floats = self.target_scores(self.probabilities[None])[0]
+        """Each target's on the image itself."""
+        first: Floats = self.read_scores(self.outputs[None])[0]
         return first
 
-    def target_scores(self, probabilities: Floats) -> Floats:
-        """[images, targets], from [images, classes]."""
+    def of_targets(self, probabilities: Floats) -> Floats:
+        """The targets' probabilities, [images, targets], from the classes', [images, classes]."""
         return np.stack([target.probability(probabilities) for target in self.targets], axis=1)
 
     def read_probabilities(self, outputs: Floats) -> Floats:
         return self.black_box.output.probabilities(outputs)
 
+    def read_target_probabilities(self, outputs: Floats) -> Floats:
+        return self.of_targets(self.read_probabilities(outputs))
+
     def read_scores(self, outputs: Floats) -> Floats:
-        return self.target_scores(self.read_probabilities(outputs))
+        """What most methods explain: each target's probability, or against a rival their log-ratio."""
+        return self.read_log_odds(outputs) if self.rival else self.read_target_probabilities(outputs)
 
     def read_log_odds(self, outputs: Floats) -> Floats:
         return np.stack([target.log_odds(outputs) for target in self.targets], axis=1)

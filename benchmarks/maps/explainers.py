@@ -1,17 +1,19 @@
-"""The peers. Each takes a classifier, an image as [channels, height, width], a class and a seed, and returns a map.
+"""The peers. Each makes a map from a classifier, an image as [channels, height, width], a fill, a class and a seed.
 
-Each imports its own library, so that a process's memory is one peer's alone.
+Each imports its own library, so that a process's memory is one peer's alone. As a program, this serves peers.py.
 """
 
+import functools
 import itertools
 import os
+import sys
+from multiprocessing.connection import Connection
 
 import numpy as np
 import onnxruntime as ort
-from scipy import ndimage, special
+from scipy import special
 
 BATCH = 32
-BLUR_SIGMA = 5  # the insertion metric's
 os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": ""}
 
 
@@ -35,11 +37,7 @@ class Classifier:
         return self(np.asarray(images).transpose(0, 3, 1, 2))
 
 
-def blurred(image):
-    return ndimage.gaussian_filter(image, BLUR_SIGMA, axes=(1, 2))
-
-
-def xaitk_rise(classify, image, target, seed, *, masks, grid, fill):
+def xaitk_rise(classify, image, fill, target, seed, *, masks, grid):
     from smqtk_classifier import ClassifyImage
     from xaitk_saliency.impls.gen_image_classifier_blackbox_sal.rise import RISEStack
 
@@ -58,11 +56,12 @@ def xaitk_rise(classify, image, target, seed, *, masks, grid, fill):
             return {}
 
     explainer = RISEStack(masks, grid, 0.5, seed=seed, threads=classify.threads if classify.threads > 1 else 0)
-    explainer.fill = blurred(image).transpose(1, 2, 0) if fill == "blur" else None
+    explainer.fill = fill.transpose(1, 2, 0)
     return explainer(np.ascontiguousarray(image.transpose(1, 2, 0)), OneClass())[0]
 
 
-def dianna_rise(classify, image, target, seed, *, masks, grid):
+def dianna_rise(classify, image, fill, target, seed, *, masks, grid):
+    """It takes no fill."""
     from dianna.methods.rise_image import RISEImage
     from dianna.utils import predict
 
@@ -72,22 +71,25 @@ def dianna_rise(classify, image, target, seed, *, masks, grid):
     return explainer.explain(lambda images: classify(images)[:, [target]], image, [0], batch_size=BATCH)[0]
 
 
-def xplique_rise(classify, image, target, seed, *, masks, grid):
+def xplique_rise(classify, image, fill, target, seed, *, masks, grid):
     import tensorflow as tf
     from xplique.attributions import Rise
 
     tf.random.set_seed(seed)
-    hidden = tf.constant(blurred(image).transpose(1, 2, 0))
+    hidden = tf.constant(fill.transpose(1, 2, 0))
     explainer = Rise(_one_class(classify, target), BATCH, nb_samples=masks, grid_size=grid, mask_value=hidden)
     return _xplique_map(explainer, image)
 
 
-def xplique_hsic(classify, image, target, seed, *, masks, grid):
+def xplique_hsic(classify, image, fill, target, seed, *, masks, grid):
     """Its design is a Sobol sequence, which takes no seed."""
     from xplique.attributions import HsicAttributionMethod
 
+    def over_fill(picture):
+        return lambda kept: kept * picture + (1 - kept) * fill.transpose(1, 2, 0)
+
     explainer = HsicAttributionMethod(
-        _one_class(classify, target), grid, masks, perturbation_function="blurring", batch_size=BATCH
+        _one_class(classify, target), grid, masks, perturbation_function=over_fill, batch_size=BATCH
     )
     return _xplique_map(explainer, image)
 
@@ -100,22 +102,21 @@ def _xplique_map(explainer, image):
     return np.asarray(explainer(image.transpose(1, 2, 0)[None], np.ones((1, 1), np.float32)))[0, ..., 0]
 
 
-def lime(classify, image, target, seed, *, masks, fragments):
-    """With SLIC at our own settings, as its default, quickshift, finds next to no fragments on a chip."""
+def lime(classify, image, fill, target, seed, *, masks, **slic_settings):
+    """With SLIC, as its default, quickshift, finds next to no fragments on a chip."""
     from lime import lime_image
     from skimage.segmentation import slic
 
     lime_image.tqdm = _no_progress_bar
     picture = image.transpose(1, 2, 0)
     unit = (picture - picture.min()) / np.ptp(picture)
-    compactness, sigma = (10, 1) if len(image) == 3 else (0.15, 1.25)
-    segments = slic(unit, fragments, compactness, sigma=sigma, start_label=0)
+    segments = slic(unit, start_label=0, **slic_settings)
     explanation = lime_image.LimeImageExplainer(feature_selection="none", random_state=seed).explain_instance(
         picture,
         classify.channels_last,
         labels=[target],
         top_labels=None,
-        hide_color=blurred(image).transpose(1, 2, 0),
+        hide_color=fill.transpose(1, 2, 0),
         num_samples=masks,
         batch_size=BATCH,
         segmentation_fn=lambda _: segments,
@@ -123,7 +124,7 @@ def lime(classify, image, target, seed, *, masks, fragments):
     return np.array([weight for _, weight in sorted(explanation.local_exp[target])])[segments]
 
 
-def captum_occlusion(classify, image, target, seed, *, windows):
+def captum_occlusion(classify, image, fill, target, seed, *, windows):
     """`windows` fit side by side along the image, and each step is a third of one."""
     import torch
     from captum.attr import Occlusion
@@ -135,7 +136,7 @@ def captum_occlusion(classify, image, target, seed, *, windows):
         torch.from_numpy(image[None].copy()),
         sliding_window_shapes=(channels, side, side),
         strides=(channels, round(side / 3), round(side / 3)),
-        baselines=torch.from_numpy(blurred(image)[None]),
+        baselines=torch.from_numpy(fill[None]),
         target=target,
         perturbations_per_eval=BATCH,
     )[0, 0].numpy()
@@ -143,3 +144,16 @@ def captum_occlusion(classify, image, target, seed, *, windows):
 
 def _no_progress_bar(items, **_):
     return items
+
+
+def serve(connection):
+    open_classifier = functools.cache(Classifier)
+    while True:
+        model, threads, function, arguments, settings = connection.recv()
+        classify = open_classifier(model, threads)
+        before = classify.forwards
+        connection.send((np.asarray(globals()[function](classify, *arguments, **settings)), classify.forwards - before))
+
+
+if __name__ == "__main__":
+    serve(Connection(int(sys.argv[1])))

@@ -1,0 +1,75 @@
+"""What stands out from a picture's background: vehicles, shadows, reflectors, lines and marks."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from masklight.core.arrays import Booleans, Floats, Integers
+from masklight.core.call import checkpoint
+from masklight.images.scale import block_means
+
+PLAIN, BRIGHT, DARK = range(3)
+SIDE = 100  # a picture of twice this side or more is surveyed at a smaller scale
+GRAIN, BLOB, TERRAIN = 1.0, 1.5, 6.0  # pixels of smoothing
+# In robust standard deviations: where a blob begins, what its pixels must add up to beyond that, and where a line does.
+BLOB_EDGE, BLOB_MASS, LINE_EDGE = 1.8, 10, 3.5
+ACROSS_A_LINE, LINE_LENGTH = np.array([-1, -1, 0, 2, 2, 0, -1, -1]) / 4, 31
+# If more of the pixels' spread survives smoothing, the picture has no one background. Colour is seldom radar.
+UNEVEN_IN_GREY, UNEVEN_IN_COLOUR = 0.55, 0.35
+LEAST_SPREAD = 0.01  # of the range, for a background without noise
+
+
+@dataclass(frozen=True, eq=False)
+class Relief:
+    step: int  # pixels of the picture in each of these
+    grain: Floats  # robust standard deviations from the background's level, hardly smoothed
+    kinds: Integers  # PLAIN, BRIGHT or DARK
+    even: bool  # whether most of the picture is one background, as a SAR chip's clutter is
+
+    @property
+    def background(self) -> Booleans:
+        """With a margin, unless that leaves nothing."""
+        clear: Booleans = ndimage.minimum_filter(self.kinds == PLAIN, 5)
+        return clear if clear.any() else ~clear
+
+
+def survey(picture: Floats) -> Relief:
+    """Of [height, width], or [height, width, channels]."""
+    brightness, uneven = (picture, UNEVEN_IN_GREY) if picture.ndim == 2 else (picture.mean(axis=2), UNEVEN_IN_COLOUR)
+    step = max(1, min(math.isqrt(brightness.size // SIDE**2), *brightness.shape))
+    # The root evens out speckle, whose spread grows with the level.
+    roots = np.sqrt(brightness - min(0, brightness.min()))
+    small = block_means(roots, step)
+    blobs, kinds = _deviations(ndimage.gaussian_filter(small, BLOB)), np.full(small.shape, PLAIN)
+    lines = [_line_deviations(small, axis) for axis in range(2)]
+    for kind, sign in ((DARK, -1), (BRIGHT, 1)):
+        checkpoint()
+        on_line = (np.maximum(sign * lines[0], sign * lines[1]) > LINE_EDGE) & (sign * blobs > 0.5)
+        kinds[ndimage.binary_dilation(_heavy_blobs(sign * blobs - BLOB_EDGE) | on_line)] = kind
+    terrain, pixels = _spread(ndimage.gaussian_filter(small, TERRAIN)), _spread(roots[::step, ::step])
+    even = terrain <= uneven * pixels or pixels <= LEAST_SPREAD * np.ptp(small)
+    return Relief(step, _deviations(ndimage.gaussian_filter(small, GRAIN)), kinds, bool(even))
+
+
+def _spread(values: Floats) -> float:
+    return float(1.4826 * np.median(np.abs(values - np.median(values))))
+
+
+def _deviations(values: Floats) -> Floats:
+    scaled: Floats = (values - np.median(values)) / (max(_spread(values), LEAST_SPREAD * float(np.ptp(values))) or 1)
+    return scaled
+
+
+def _heavy_blobs(excess: Floats) -> Booleans:
+    blobs, _ = ndimage.label(excess > 0)
+    heavy: Booleans = (np.bincount(blobs.ravel(), excess.clip(0).ravel()) > BLOB_MASS)[blobs]
+    return heavy
+
+
+def _line_deviations(picture: Floats, along: int) -> Floats:
+    """Interference and lost pulses run along a row or a column, and may be too thin to make a blob."""
+    ridges = ndimage.correlate1d(picture, ACROSS_A_LINE, 1 - along)
+    limit = 2 * _spread(ridges)  # or one bright point would pass for a line
+    return _deviations(ndimage.uniform_filter1d(ridges.clip(-limit, limit), LINE_LENGTH, along))

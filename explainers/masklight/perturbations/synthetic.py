@@ -1,0 +1,49 @@
+"""Random fills that resemble a picture but copy no part of it, so that they can't carry a shortcut round it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import ndimage
+from scipy.special import ndtr
+
+from masklight.core.arrays import Booleans, Floats
+from masklight.images.chip import Chip
+from masklight.images.scale import full_size
+from masklight.perturbations.separable import bilinear_basis
+
+MOST_SHADES = 2**14  # background pixels that stand for them all
+SHIFTS = 64  # pixels by which the draws of the ground differ in where they are cut out
+CLOUD_CELLS = 4
+
+
+def ground(chip: Chip, rng: np.random.Generator) -> Iterator[Floats]:
+    """Speckle with the background's own histogram and size of grain: a Gaussian field, mapped by its quantiles."""
+    relief, (height, width) = chip.relief, chip.size
+    background, brightness = full_size(relief.background, relief.step, chip.size), chip.pixels.mean(axis=0)
+    pixels = np.flatnonzero(background)
+    pixels = pixels[:: 1 + len(pixels) // MOST_SHADES]
+    shades = chip.tensor.reshape(len(chip.tensor), -1)[:, pixels[brightness.take(pixels).argsort(kind="stable")]]
+    shifts = [min(SHIFTS, 2 * side) for side in chip.size]
+    noise = rng.standard_normal((height + shifts[0], width + shifts[1]), np.float32)
+    field = ndimage.gaussian_filter(noise, _grain_sigmas(brightness, background), mode="wrap")
+    speckle = shades.take((ndtr(field / field.std()) * len(pixels)).astype(int), axis=1, mode="clip")
+    while True:
+        top, left = rng.integers(shifts)
+        yield speckle[:, top : top + height, left : left + width]
+
+
+def _grain_sigmas(brightness: Floats, background: Booleans) -> Floats:
+    """For each axis, the blur that makes white noise's neighbours as alike as the background's."""
+    centred = np.where(background, brightness - brightness[background].mean(), 0)
+    products = [np.vdot(plane[1:], plane[:-1]) for plane in (centred, centred.T)]
+    correlations = np.clip(np.divide(products, np.vdot(centred, centred) or 1), 1e-3, 0.99)
+    sigmas: Floats = np.sqrt(-0.25 / np.log(correlations))
+    return sigmas
+
+
+def cloud(chip: Chip, rng: np.random.Generator) -> Iterator[Floats]:
+    """A smooth blend of colours from anywhere in the picture. Unlike a blur, it keeps nothing of what it hides."""
+    rows, columns = (bilinear_basis(CLOUD_CELLS, side) for side in chip.size)
+    colours = chip.tensor.reshape(len(chip.tensor), -1)
+    while True:
+        yield rows @ colours[:, rng.integers(colours.shape[1], size=(CLOUD_CELLS, CLOUD_CELLS))] @ columns.T
