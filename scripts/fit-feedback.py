@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from scipy import optimize
+from scipy import ndimage, optimize
 
 import masklight
 from masklight.methods import auto
@@ -20,8 +20,8 @@ from masklight_cli.demo.simulator import LABELS, simulate
 sys.path.append(str(Path(__file__).parents[1]))
 from tests import graphs
 
-MASKS, FRAGMENTS, FILLS = (120, 216, 600, 2000), (25, 100, 400), (None, "zero", "clutter")
-IMAGES, SEEDS = 8, 3
+MASKS, FRAGMENTS, FILLS = (72, 216, 600, 2000), (25, 50, 200), (None, "zero")
+IMAGES, SEEDS = 6, 3
 OVERCLAIM_WEIGHT = 2  # a map that looks surer than it is does more harm than one that looks less sure
 
 
@@ -41,9 +41,14 @@ def main():
     chips = [simulate(label, rng).pixels for label in itertools.islice(itertools.cycle(LABELS), IMAGES)]
     with tempfile.TemporaryDirectory() as folder:
         untrained = masklight.load(graphs.save(graphs.cnn(1, (64, 64)), Path(folder, "untrained.onnx")))
+        patch = graphs.patch_reader((64, 64), slice(4, 16), slice(46, 58))
+        reader = masklight.load(graphs.save(patch, Path(folder, "reader.onnx")))
+    hills = [ndimage.gaussian_filter(rng.random((64, 64)), 4) for _ in chips]
+    scenes = [chip / 512 + (hill - hill.min()) / np.ptp(hill) / 2 for chip, hill in zip(chips, hills, strict=True)]
+    trained = masklight.load(MODEL)
     cells = [
-        (masks, fragments, *measure(model, chips, masks=masks, fragments=fragments, fill=fill))
-        for model in (masklight.load(MODEL), untrained)
+        (masks, fragments, *measure(model, images, masks=masks, fragments=fragments, fill=fill))
+        for model, images in ((trained, chips), (untrained, chips), (reader, chips), (trained, scenes))
         for masks, fragments, fill in itertools.product(MASKS, FRAGMENTS, FILLS)
     ]
 

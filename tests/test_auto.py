@@ -3,8 +3,10 @@
 import numpy as np
 import onnx
 import pytest
+from scipy import ndimage
 from sklearn import linear_model
 
+import masklight
 from masklight.estimators.regression import Ridge
 from masklight_cli.demo.samples import MODEL, sample_chips
 from tests import graphs
@@ -12,17 +14,50 @@ from tests.helpers import correlation, noise, peak
 
 
 def test_it_is_the_default_and_beats_a_random_map(simulated):
-    scored = [simulated.evaluate(chip.pixels, baselines=True) for chip in sample_chips()]
+    scored = [simulated.evaluate(chip.pixels, baselines=True, metrics="neutral") for chip in sample_chips()]
     assert {(each.name, each.explanation.forwards) for each in scored} == {("auto", 217)}
-    assert np.mean([each.overall - each.baselines["random"].overall for each in scored]) > 0.3
+    assert np.mean([each.neutral - each.baselines["random"].neutral for each in scored]) > 0.3
 
 
-def test_it_ignores_a_bright_vehicle_that_the_model_ignores(load, tank):
-    model = load(graphs.patch_reader((64, 64), slice(4, 16), slice(46, 58)))
-    found = model.explain(tank.pixels, target=0, region=tank.regions)
+@pytest.mark.parametrize(("gain", "fill"), [(1.5, None), (1, "zero")])
+def test_it_ignores_a_bright_vehicle_that_the_model_ignores(gain, fill, load, tank):
+    """The patch that the model reads must differ from the fill, or hiding it would change nothing."""
+    model, chip = load(graphs.patch_reader((64, 64), slice(4, 16), slice(46, 58))), tank.pixels / 255
+    chip[4:16, 46:58] *= gain
+    found = model.explain(chip, target=0, region=tank.regions, fill=fill)
     row, column = peak(found.saliency)
     assert (4 <= row < 16, 46 <= column < 58) == (True, True)
     assert found.evidence_share["target"] < found.area_share["target"]
+
+
+@pytest.mark.parametrize(
+    ("where", "change"),
+    [
+        (np.s_[52:55, 6:9], lambda pixels: pixels + 0.6),
+        (np.s_[6:14, 4:12], lambda pixels: 0 * pixels),
+        (np.s_[58:60, :], lambda pixels: pixels + 0.15),
+        (np.s_[:3, 58:], lambda pixels: pixels + 0.4),
+        (np.s_[44:58, 48:62], lambda pixels: pixels * (1 + 0.6 * (-1) ** np.indices(pixels.shape).sum(axis=0))),
+    ],
+    ids=["reflector", "hole", "line", "corner", "fringes that don't stand out"],
+)
+def test_it_finds_the_flaw_that_a_model_reads(where, change, load):
+    for index, chip in enumerate(sample_chips()):
+        clean = chip.pixels / 255
+        flawed, near = clean.copy(), np.zeros(clean.shape, bool)
+        flawed[where], near[where] = change(clean[where]).clip(0, 1), True
+        mark = flawed - clean
+        model = load(graphs.affine(6 * mark[None, None] / (mark**2).sum(), [0]), 'output = "logits"')
+        saliency = model.explain(flawed, target=1, seed=index).saliency
+        assert ndimage.binary_dilation(near, iterations=3)[peak(saliency)]
+
+
+def test_the_sum_over_a_region_is_its_effect_on_the_log_odds(load):
+    weights, image = np.zeros((1, 1, 64, 64)), np.zeros((64, 64))
+    image[10:20, 10:20] = image[40:50, 30:50] = 1
+    weights[0, 0, 10:20, 10:20], weights[0, 0, 40:50, 30:50] = 0.02, -0.005
+    saliency = load(graphs.affine(weights, [0]), 'output = "logits"').explain(image, target=1).saliency
+    assert (saliency[:30].sum(), saliency[30:].sum()) == pytest.approx((2, -1), abs=0.1)
 
 
 def test_with_shuffled_weights_its_map_is_another(load, simulated):
@@ -54,9 +89,36 @@ def test_it_works_on_logits_however_sure_the_model_is(bias, columns, contract, l
     assert (weights[1, 0][peak(found.saliency)] > 0, found.informative, found.warnings) == (True, True, [])
 
 
-def test_one_named_fill_is_the_only_one_used(simulated):
-    fills = [simulated.explain(noise(64, 64), masks=3, **given).options for given in ({}, {"fill": "black"})]
-    assert [(each["fill"], each["necessity_fill"]) for each in fills] == [("blur", "zero"), ("black", "black")]
+def test_the_picture_chooses_the_fill_unless_one_is_named(load, tank):
+    model, ramp = load(graphs.any_size()), np.linspace(0, 1, 64) * np.ones((64, 1))
+    calls = [
+        (tank.pixels, {}),
+        (ramp, {}),
+        (np.ones((9, 9)), {}),
+        (ramp, {"fill": "black"}),
+        (ramp, {"necessity_fill": "zero"}),
+    ]
+    fills = [model.explain(image, masks=3, **given).options for image, given in calls]
+    assert [(each["fill"], each["necessity_fill"]) for each in fills] == [
+        ("ground", "ground"),
+        ("cloud", "cloud"),
+        ("zero", "zero"),
+        ("black", "black"),
+        ("cloud", "zero"),
+    ]
+
+
+def test_one_mask_in_four_shows_the_necessity_fill():
+    darkest = []
+
+    def function(batch):
+        darkest.extend(batch.min(axis=(1, 2, 3)))
+        return 3 * batch.mean(axis=(2, 3)) - 2
+
+    model = masklight.load(function, size=(32, 32), channels="gray", output="logits")
+    darkest.clear()
+    model.explain(128 + noise(32, 32) // 2, masks=40, necessity_fill="black")
+    assert [value == 0 for value in darkest[1:]] == [False, False, False, True] * 10
 
 
 def test_ridge_equals_scikit_learns():

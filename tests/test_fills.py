@@ -62,3 +62,22 @@ def test_clutter_takes_smaller_patches_rather_than_any_of_the_vehicle_and_is_ref
         model.explain(image, fill="clutter", region=everything)
     scored = model.evaluate(image, image, target=0, region=everything, steps=2)
     assert (scored.ablations, "there are no ablations" in scored.warnings[0]) == ({}, True)
+
+
+def test_ground_has_the_clutters_level_spread_and_grain_and_none_of_the_vehicle(load):
+    def figures(pixels):
+        return pixels.mean(), pixels.std(), np.corrcoef(pixels[1:].ravel(), pixels[:-1].ravel())[0, 1]
+
+    clutter = 0.15 * np.hypot(*ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(2, 100, 100)), (0, 1, 1)))
+    chip = clutter + np.pad(np.full((16, 16), 0.7), 42)
+    fill = fill_of(load(graphs.any_size()), chip, "ground")[0]
+    assert figures(fill) == pytest.approx(figures(clutter), rel=0.2)
+    assert fill.max() < 0.6
+
+
+def test_cloud_blends_the_pictures_own_colours(load):
+    image = np.zeros((40, 40, 3))
+    image[:20, :, 0] = image[20:, :, 2] = 1
+    red, green, blue = fill_of(load(graphs.any_size(3)), image, "cloud")
+    np.testing.assert_allclose([red + blue, green], [np.ones((40, 40)), np.zeros((40, 40))], atol=1e-6)
+    assert 0 < np.abs(np.diff(red)).max() <= 0.1001

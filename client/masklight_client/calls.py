@@ -105,11 +105,20 @@ def explain(
     model: str, image: Image, target: Target | None, targets: Sequence[Target] | None, options: dict[str, Any]
 ) -> Call[Explanation | list[Explanation]]:
     def read(response: pb.ExplainResponse) -> Explanation | list[Explanation]:
-        explanations: list[Explanation] = decode(response.explanations)
+        explanations: list[Explanation] = decode(_understood(request, response.explanations))
         return explanations[0] if targets is None else explanations
 
     delivery = _delivery(options, "progress")
-    return Call("Explain", requests.explain_request(model, image, target, targets, options), read, **delivery)
+    request = requests.explain_request(model, image, target, targets, options)
+    return Call("Explain", request, read, **delivery)
+
+
+def _understood(request: pb.ExplainRequest | pb.EvaluateRequest, results: Sequence[Any]) -> Sequence[Any]:
+    """A server ignores the fields that it doesn't know, and would answer another question."""
+    newer = [field for field in ("versus", "segments") if field in {each.name for each, _ in request.ListFields()}]
+    if newer and any(each.provenance.version == "0.1.0" for each in results):
+        raise InvalidArgument(f"{newer[0]}: the server runs Masklight 0.1.0, which lacks it; upgrade the server")
+    return results
 
 
 def explain_one(model: str, image: Image, options: Mapping[str, Any]) -> Call[Explanation]:
@@ -124,7 +133,7 @@ def evaluate(
         raise InvalidArgument("method: give a saliency map or a method, not both; compare takes several")
     maps, methods = (None, [method or ""]) if saliency is None else ({"saliency": saliency}, [])
     call = compare(model, image, maps, methods, target, options)
-    return cast(Call[Evaluation], replace(call, read=lambda response: decode(response.evaluations[0])))
+    return replace(cast(Call[Evaluation], call), read=lambda response: next(iter(call.read(response).values())))
 
 
 def compare(
@@ -142,6 +151,6 @@ def compare(
     return Call(
         "Evaluate",
         request,
-        lambda response: Comparison({each.name: decode(each) for each in response.evaluations}),
+        lambda response: Comparison({each.name: decode(each) for each in _understood(request, response.evaluations)}),
         **delivery,
     )

@@ -14,7 +14,8 @@ REACH = 1.3  # how far neighbours are alike, in fragments
 FIRST_PENALTY = 0.2  # of a fragment's sum of squares over the masks
 SPECK = 0.7  # under this share of the mean area, a fragment is expected to have less effect
 # The second fit expects an effect's variance to be so many times the noise's, and so much of the first fit's nearby.
-OF_NOISE, OF_FIRST_FIT = 0.5, 0.5
+OF_NOISE, OF_FIRST_FIT = 0.25, 0.8
+BY_CHANCE = 1.0  # times the noise's variance, which a first fit shows where there is no effect
 
 
 class FragmentEffects:
@@ -49,7 +50,7 @@ class FragmentEffects:
         # The variance that the scores' scatter gives one effect. Residuals understate it where masks are few.
         noise = (scores - kept @ first.T).var(axis=0) * (1 + self.count / len(kept)) / squares
         strength = (first**2 / np.where(noise > 0, noise, 1)[:, None]).mean(axis=0) @ self._neighbours
-        second = penalty(OF_NOISE * self._expected + OF_FIRST_FIT * strength)
+        second = penalty(OF_NOISE * self._expected + OF_FIRST_FIT * np.maximum(strength - BY_CHANCE, 0))
         if errors:
             return ridge.estimates(second, np.full(self.count, 1 / self.fragments.labels.size))
         return list(map(Estimate, ridge.coefficients(second)))

@@ -16,7 +16,8 @@ DARK_WEIGHT = 0.35  # of a dark pixel against a bright one in sharing those out,
 OBJECT_GRAIN, BACKGROUND_GRAIN = 1.0, 50.0
 WIDEST_GRAIN = 2.0  # deviations; rarer grains would make fragments too small to measure
 POINTS_A_CELL, ITERATIONS = 30, 3
-PIECES, SMALLEST_PIECE = 4, 40
+PIECES, SMALLEST_PIECE = 4, 12
+COMPACT = 4.5  # pixels from its centre, as a root mean square, within which a fragment is left whole
 
 
 def fragments_of(chip: Chip, count: int) -> Superpixels:
@@ -53,7 +54,11 @@ def split(fragments: Superpixels, chosen: Integers) -> tuple[Superpixels, Intege
 
 
 def can_split(fragments: Superpixels) -> Booleans:
-    return fragments.areas * fragments.coarse.size >= 2 * SMALLEST_PIECE
+    labels, sizes = fragments.coarse, fragments.areas * fragments.coarse.size
+    squares = np.bincount(labels.ravel(), np.square(np.indices(labels.shape)).sum(axis=0).ravel()) / sizes
+    spreads = squares - np.square(fragments.centres / fragments.step).sum(axis=1)
+    worth_it: Booleans = (spreads > COMPACT**2) & (sizes >= 2 * SMALLEST_PIECE)
+    return worth_it
 
 
 def _cells(points: Floats | Integers, count: int) -> Integers:

@@ -36,7 +36,7 @@ LEAST_KEPT, MOST_KEPT = 0.48, 0.76  # shares of the fragments
 NECESSITY = 4  # one mask in so many keeps the most, and shows `necessity_fill`
 SPLIT_ABOVE = 2.0  # standard deviations of all effects
 COMPRESSION_START = 8  # beyond these log-odds the decision hardly changes, so they are compressed
-FEEDBACK = (1.0, 0.0, 0.0)  # the constants of `feedback`, from scripts/fit-feedback.py
+FEEDBACK = (1.87, -0.51, 0.23)  # the constants of `feedback`, from scripts/fit-feedback.py
 
 
 @dataclass(frozen=True)
@@ -172,7 +172,7 @@ def _with_feedback(estimate: Estimate, options: AutoOptions) -> Estimate:
 
 
 def feedback(constants: Sequence[float], masks: int, fragments: int) -> float:
-    """How many times the regression's own noise a rerun has. It takes the masks as given, but its errors steer them."""
+    """How many times the regression's own noise a rerun has. Its errors also steer the masks, splits and penalty."""
     at_defaults, by_masks, by_fragments = constants
     return max(1, float(at_defaults * (masks / 216) ** by_masks * (fragments / 50) ** by_fragments))
 
