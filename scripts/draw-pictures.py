@@ -16,7 +16,9 @@ def save(result, name):
 model, chip = masklight.load(MODEL, device="cpu"), sample_chips()[0]
 for method in METHODS.keys() - {"fast-mfpp"}:
     save(model.explain(chip.pixels, method=method), method)
-compared = model.compare(chip.pixels, methods=["auto", "c-rise", "fast-mfpp"], region=chip.regions)
+save(model.explain(chip.pixels, segments="scatterers"), "scatterers")
+methods, metrics = ["auto", "c-rise", "fast-mfpp"], ["neutral", "location"]
+compared = model.compare(chip.pixels, methods=methods, metrics=metrics, region=chip.regions)
 save(compared, "compare")
 scored = model.evaluate(chip.pixels, baselines=True)
 save(scored, "curves")

@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 from sklearn.metrics import cohen_kappa_score
 
+import masklight
 from masklight.auditing.records import Records
 from masklight.auditing.sources import read_folder
 from masklight.auditing.verdict import cohens_kappa, judge
@@ -20,7 +21,7 @@ from masklight.methods.auto import AutoOptions
 from masklight_cli.demo.samples import save_data_set, save_samples
 from masklight_cli.demo.simulator import LABELS
 from tests import graphs
-from tests.helpers import command
+from tests.helpers import command, correlation
 from tests.processes import MASKLIGHT, running, wait_until
 
 AUDIT = "audit chips --model simulated.onnx --masks 12 -o steps=2"
@@ -71,6 +72,9 @@ def test_a_model_that_needs_the_vehicle_passes(regions):
     assert sum(found["evidence_share"].values()) == pytest.approx(1)
     assert found["confusion"] == {label: {label: 15} for label in LABELS}
     assert found["faithfulness"]["images"] == 60
+    neutral = found["faithfulness"]["neutral"]
+    assert neutral["auto"]["score"] == pytest.approx(np.mean([float(row["neutral_auto"]) for row in rows()]), abs=1e-3)
+    assert neutral["random"]["interval"][0] > 0
     assert [np.load(Path("out", row["map"])).shape for row in rows()] == [(64, 64)] * 60
 
 
@@ -183,6 +187,10 @@ def test_bad_files_are_listed_and_tried_again_and_changed_ones_done_again():
     command(f"{AUDIT} --regions regions --out out")
     assert [row["path"] for row in rows() if row["correct"] == "0"] == ["tank/000.png", "tank/001.png"]
     assert len(list(Path("out/maps-of-true-class/tank").iterdir())) == 2
+    for_truck, for_tank = (np.load(f"out/{folder}/tank/000.png.npy") for folder in ("maps", "maps-of-true-class"))
+    chip, model = "chips/tank/000.png", masklight.load("simulated.onnx")
+    assert correlation(for_tank, model.explain(chip, target="tank", versus="truck").saliency) > 0.9
+    assert correlation(for_tank, for_truck) < -0.5
 
 
 def test_labels_that_the_model_lacks_are_reported_and_not_scored():
@@ -255,7 +263,7 @@ def test_another_contract_version_or_default_is_never_mixed_in_by_a_resume_or_a_
     command(f"{AUDIT} --out out --limit 4")
     command(f"{AUDIT} --out first --limit 4 --shard 0/2")
     with monkeypatch.context() as patch:
-        patch.setattr(AutoOptions.model_fields["fragments"], "default", 50)
+        patch.setattr(AutoOptions.model_fields["fragments"], "default", 51)
         assert "another version or defaults, so no image can be added" in command(
             f"{AUDIT} --out out --limit 5", code=1
         )
@@ -319,9 +327,9 @@ def test_a_newer_format_or_a_second_run_is_refused():
     with Records(Path("out/audit.sqlite")):
         assert "another audit is using it" in command(f"{AUDIT} --out out", code=1)
     database = sqlite3.connect("out/audit.sqlite")
-    database.execute("PRAGMA user_version = 2")
+    database.execute("PRAGMA user_version = 3")
     database.close()
-    assert "has format 2" in command(f"{AUDIT} --out out", code=1)
+    assert "has format 3" in command(f"{AUDIT} --out out", code=1)
 
 
 def test_a_wrong_option_fails_the_run_and_does_not_spoil_the_folder():

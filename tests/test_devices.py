@@ -113,7 +113,7 @@ def test_cuda_sees_few_batch_shapes_and_pads_little(with_cudas_batches, tank):
         True,
     )
     found = with_cudas_batches.explain(tank.pixels)
-    assert (found.forwards, with_cudas_batches.evaluate(tank.pixels, found.saliency, target=0).forwards) == (221, 227)
+    assert (found.forwards, with_cudas_batches.evaluate(tank.pixels, found.saliency, target=0).forwards) == (217, 227)
 
 
 @pytest.mark.parametrize("method", ["auto", "rise", "score-cam"])

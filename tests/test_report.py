@@ -66,7 +66,11 @@ def test_the_gallery_sorts_and_filters(page):
     assert shown("class") == [MARKUP] * 15
     page.select_option("#order", "misclassified")
     page.select_option("#class", "")
-    assert page.locator("article figcaption").all_inner_texts() == ["image", "for truck", "for tank, the truth"]
+    assert page.locator("article figcaption").all_inner_texts() == [
+        "image",
+        "for truck",
+        "for tank, the truth, versus the prediction",
+    ]
     assert page.locator("article b").inner_text() == f"tank/{MARKUP}.png"
 
 

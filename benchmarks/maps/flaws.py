@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 from benchmarks.support import data
 
@@ -71,10 +72,18 @@ def haze(chip, rng):
     return chip + 0.4 * np.median(chip) * inside, near
 
 
-def glint(chip, rng):
-    """Faint and small: a marker post."""
-    inside, near = box_near_the_edge(chip.shape, 3, rng)
-    return np.where(inside, 2.5 * np.median(chip), chip), near
+def wire(chip, rng):
+    """Bright and thin: a slanting fence."""
+    inside, _ = box_near_the_edge(chip.shape, 18, rng)
+    (top, left), (rows, columns) = np.argwhere(inside)[0], np.indices(chip.shape)
+    line = inside & (abs(rows - top - columns + left) <= 1)
+    return chip + 0.35 * line, ndimage.binary_dilation(line, iterations=REACH)
+
+
+def pond(chip, rng):
+    """Dark and extended."""
+    inside, near = box_near_the_edge(chip.shape, 16, rng)
+    return chip * np.where(inside, 0.35, 1), near
 
 
 def logo(picture, rng):
@@ -92,15 +101,28 @@ def watermark(picture, rng):
     return np.where(strokes[..., None], 0.4 * picture + 0.6, picture), near
 
 
+def sticker(picture, rng):
+    """Red and white rings."""
+    inside, near = box_near_the_edge(picture.shape, 23, rng)
+    radius = np.hypot(*(np.indices(inside.shape) - np.argwhere(inside).mean(axis=0)[:, None, None]))
+    rings = np.array([[0.9, 0, 0], [1, 1, 1]])[(radius // 3).astype(int) % 2]
+    return np.where((radius < 12)[..., None], rings, picture), near
+
+
 OWN_ON_CHIPS = [
     Flaw(hole, "2S1", tuned_on=True),
     Flaw(dropout, "T62", tuned_on=True),
     Flaw(ripple, "BTR60", tuned_on=True),
     Flaw(stamp, "BRDM_2", tuned_on=False),
     Flaw(haze, "ZIL131", tuned_on=False),
-    Flaw(glint, "T72", tuned_on=False),
+    Flaw(wire, "T72", tuned_on=False),
+    Flaw(pond, "D7", tuned_on=False),
 ]
-ON_PHOTOGRAPHS = [Flaw(logo, 339, tuned_on=True), Flaw(watermark, 817, tuned_on=False)]  # ImageNet's classes
+ON_PHOTOGRAPHS = [  # with ImageNet's classes
+    Flaw(logo, 339, tuned_on=True),
+    Flaw(watermark, 817, tuned_on=True),
+    Flaw(sticker, 954, tuned_on=False),
+]
 
 
 def on_chips():

@@ -104,7 +104,7 @@ def photographs(model):
         *sampling("lime", "lime", n_segments=100, compactness=10, sigma=1),
         *occlusions(5, 8),
     ]
-    return Suite(data.OUT / f"{model}.onnx", images, foreign_photograph, 20, 1, (72, 128, 199, 216), peers)
+    return Suite(data.OUT / f"{model}.onnx", images, foreign_photograph, 14, 1, (72, 128, 199, 216), peers)
 
 
 SUITES = {name: chips(name) for name in ("mstar_alexnet", "mstar_gapnet")} | {"resnet18": photographs("resnet18")}

@@ -5,6 +5,7 @@ import click
 from masklight_cli.commands.audit import audit
 
 METHODS = ["auto", "rise", "c-rise", "fast-mfpp"]
+METRICS = ["insertion-deletion", "neutral", "location"]
 AUDITED_A_CLASS = 20
 
 
@@ -30,16 +31,16 @@ def demo(out: Path) -> None:
     with privately_served(masklight.load(model_file)) as model:
         click.echo(f"Explaining {len(chips)} simulated chips on {model.info().device}\n")
         results = [
-            model.compare(chip.pixels, methods=METHODS, region=chip.regions, baselines=True, seed=seed)
+            model.compare(chip.pixels, methods=METHODS, region=chip.regions, metrics=METRICS, baselines=True, seed=seed)
             for seed, chip in enumerate(chips)
         ]
 
     rows = []
     for chip, by_method in zip(chips, results, strict=True):
         for each in (*by_method.values(), by_method[METHODS[0]].baselines["random"]):
-            scores = [each.insertion_auc, each.deletion_auc, each.overall, each.proportion, each.pointing_hit]
+            scores = [each.overall, each.neutral, each.proportion, each.pointing_hit]
             rows.append([chip.label, each.label, each.name, *scores])
-    print_table(["chip", "prediction", "map", "insertion", "deletion", "overall", "on target", "peak on target"], rows)
+    print_table(["chip", "prediction", "map", "overall", "neutral", "on target", "peak on target"], rows)
 
     save_figure(comparison_figure(results), out / "demo.png", dpi=90)
     click.echo(f"\nsaved {out / 'demo.png'}\n\nAuditing the model: does it see the vehicle, or the clutter?\n")

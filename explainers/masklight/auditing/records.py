@@ -65,10 +65,11 @@ class Records:
             (version,) = database.execute("PRAGMA user_version").fetchone()
             if version > FORMAT:
                 raise AuditError(f"{path} has format {version}, and this Masklight reads up to {FORMAT}; upgrade it")
+            self.format: int = version or FORMAT
             database.executescript(f"""
                 CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value TEXT);
                 CREATE TABLE IF NOT EXISTS records (name TEXT PRIMARY KEY, record TEXT, thumbnail, without_vehicle);
-                PRAGMA user_version = {version or FORMAT};""")
+                PRAGMA user_version = {self.format};""")
         except sqlite3.DatabaseError as failure:
             cause = "another audit is using it" if "locked" in str(failure) else failure
             raise AuditError(f"can't open {path}: {cause}") from None

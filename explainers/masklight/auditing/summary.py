@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from masklight.auditing.records import FORMAT, Record, Records
+from masklight.auditing.records import Record, Records
 from masklight.auditing.verdict import LEAST_CLUTTER, RULE, against_the_rest, judge, reason_for_no_pass
 from masklight.images.regions import CLUTTER
 from masklight.metrics.ablation import ALL_OBJECTS
@@ -104,7 +104,7 @@ def summarise(records: Records) -> dict[str, Any]:
     passed = verdict(pairs)["relies_on_clutter"] is False
 
     return {
-        "format": FORMAT,
+        "format": records.format,
         "verdict": "fail" if findings else "pass" if passed else "inconclusive",
         "findings": findings,
         "images": overall.count + failed,

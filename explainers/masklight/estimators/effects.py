@@ -56,15 +56,19 @@ class FragmentEffects:
         return list(map(Estimate, ridge.coefficients(second)))
 
 
-def spread_over(fragments: Superpixels, effects: Estimate, smoothing: float = 0) -> Estimate:
+def spread_over(fragments: Superpixels, effects: Estimate, smoothing: float = 0, smoothed: float = 0) -> Estimate:
     """Each effect is shared among its fragment's pixels, so that the sum over a region is that region's effect."""
 
     def paint(figures: Floats) -> Floats:
         blocks = (figures / (fragments.areas * fragments.labels.size)).astype(np.float32)[fragments.coarse]
-        return full_size(ndimage.gaussian_filter(blocks, smoothing), fragments.step, fragments.size)
+        if smoothed:  # not mirrored, which would pull peaks to the picture's edge
+            blocks += smoothed * (ndimage.gaussian_filter(blocks, smoothing, mode="constant") - blocks)
+        return full_size(blocks, fragments.step, fragments.size)
 
     def paint_squares(squares: Floats | float) -> Floats:
         return paint(np.sqrt(np.broadcast_to(squares, effects.values.shape).clip(0))) ** 2
 
     variance, squared_bias = paint_squares(effects.variance), paint_squares(effects.squared_bias)
-    return Estimate(paint(effects.values), variance, effects.level_variance, squared_bias)
+    painted = Estimate(paint(effects.values), variance, effects.level_variance, squared_bias)
+    # Smoothing averages neighbours' errors as it does their values, which smoothing the deviations doesn't show.
+    return painted.with_noise_share(spread_over(fragments, effects).noise_share) if smoothed else painted

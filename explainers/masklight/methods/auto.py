@@ -32,11 +32,12 @@ from masklight.running.subject import Subject
 
 ROUND = 2 * GROUPS  # masks; a multiple, so that each round begins with the fill's first draw
 SETTLED = 200  # masks, after which the map changes so slowly that each round adds half as many again
-LEAST_KEPT, MOST_KEPT = 0.48, 0.76  # shares of the fragments
+LEAST_KEPT, MOST_KEPT = 0.62, 0.88  # shares of the fragments
+MOST_LEAN = 0.7  # or the strongest fragments would never be hidden again, and never be told apart
 NECESSITY = 4  # one mask in so many keeps the most, and shows `necessity_fill`
 SPLIT_ABOVE = 2.0  # standard deviations of all effects
 COMPRESSION_START = 8  # beyond these log-odds the decision hardly changes, so they are compressed
-FEEDBACK = (1.87, -0.51, 0.23)  # the constants of `feedback`, from scripts/fit-feedback.py
+FEEDBACK = (2.39, -0.52, 0.47)  # the constants of `feedback`, from scripts/fit-feedback.py
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,13 @@ class Tuning:
     shared: float  # of an effect's variance, with its neighbours
     lean: float  # how far the map moves a fragment's noise, both in standard deviations
     splits: int  # the most fragments that are split after a round
-    smoothing: float  # pixels, so that a scattered fragment peaks where it is thickest
+    # Smoothing puts the peak where the evidence is thickest, rather than all over one fragment.
+    smoothing: float  # pixels
+    smoothed: float  # the share of the map that is smoothed
 
 
-ON_EVEN_GROUND = Tuning("ground", 50, shared=0.3, lean=0.4, splits=2, smoothing=0.8)
-IN_A_SCENE = Tuning("cloud", 70, shared=0.6, lean=1.0, splits=0, smoothing=0)
+ON_EVEN_GROUND = Tuning("ground", 50, shared=0.2, lean=0.4, splits=2, smoothing=0.8, smoothed=1)
+IN_A_SCENE = Tuning("cloud", 70, shared=0.6, lean=1.0, splits=0, smoothing=6, smoothed=0.3)
 
 
 def tuning_for(inputs: Inputs) -> Tuning:
@@ -107,7 +110,10 @@ def _in_rounds(subject: Subject, options: AutoOptions, runner: Runner) -> Refine
             if len(kept) < options.masks:
                 break
             effects = _effects(fitter, kept, log_odds, options, errors=True)
-            maps = [_with_feedback(spread_over(fitter.fragments, each, tuning.smoothing), options) for each in effects]
+            maps = [
+                _with_feedback(spread_over(fitter.fragments, each, tuning.smoothing, tuning.smoothed), options)
+                for each in effects
+            ]
             options = yield Maps(maps, log_odds, log_odds=True)
 
         importance = _importance(_effects(fitter, kept, log_odds, options))
@@ -117,7 +123,7 @@ def _in_rounds(subject: Subject, options: AutoOptions, runner: Runner) -> Refine
             pieces, parents = split(fitter.fragments, chosen)
             fitter, kept = FragmentEffects(pieces, tuning.shared), kept[:, parents]
             importance = _importance(_effects(fitter, kept, log_odds, options))
-        lean = tuning.lean * importance
+        lean = (tuning.lean * importance).clip(-MOST_LEAN, MOST_LEAN)
 
 
 def _round_sizes() -> Iterator[int]:
