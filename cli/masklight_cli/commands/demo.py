@@ -1,11 +1,15 @@
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    from masklight_api.options import Metric
 
 from masklight_cli.commands.audit import audit
 
 METHODS = ["auto", "rise", "c-rise", "fast-mfpp"]
-METRICS = ["insertion-deletion", "neutral", "location"]
+METRICS: "list[Metric]" = ["insertion-deletion", "neutral", "location"]
 AUDITED_A_CLASS = 20
 
 
