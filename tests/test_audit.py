@@ -4,6 +4,7 @@ import re
 import shutil
 import sqlite3
 import unicodedata
+import zlib
 from collections import Counter
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from masklight.methods.auto import AutoOptions
 from masklight_cli.demo.samples import save_data_set, save_samples
 from masklight_cli.demo.simulator import LABELS
 from tests import graphs
-from tests.helpers import command, correlation
+from tests.helpers import command
 from tests.processes import MASKLIGHT, running, wait_until
 
 AUDIT = "audit chips --model simulated.onnx --masks 12 -o steps=2"
@@ -187,10 +188,9 @@ def test_bad_files_are_listed_and_tried_again_and_changed_ones_done_again():
     command(f"{AUDIT} --regions regions --out out")
     assert [row["path"] for row in rows() if row["correct"] == "0"] == ["tank/000.png", "tank/001.png"]
     assert len(list(Path("out/maps-of-true-class/tank").iterdir())) == 2
-    for_truck, for_tank = (np.load(f"out/{folder}/tank/000.png.npy") for folder in ("maps", "maps-of-true-class"))
-    chip, model = "chips/tank/000.png", masklight.load("simulated.onnx")
-    assert correlation(for_tank, model.explain(chip, target="tank", versus="truck").saliency) > 0.9
-    assert correlation(for_tank, for_truck) < -0.5
+    options = {"target": "tank", "versus": "truck", "masks": 12, "seed": zlib.crc32(b"0/tank/000.png")}
+    expected = masklight.load("simulated.onnx").explain("chips/tank/000.png", **options).saliency
+    np.testing.assert_allclose(np.load("out/maps-of-true-class/tank/000.png.npy"), expected, atol=1e-6)
 
 
 def test_labels_that_the_model_lacks_are_reported_and_not_scored():

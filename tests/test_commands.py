@@ -31,7 +31,7 @@ def colours(path):
 
 def test_demo(tmp_path):
     rows = [line.split() for line in command("demo --out new").splitlines()]
-    overall = {(row[0], row[2]): float(row[5]) for row in rows if len(row) == 8 and row[0] == row[1]}
+    overall = {(row[0], row[2]): float(row[5]) for row in rows if len(row) == 9 and row[0] == row[1]}
     assert len(overall) == 20
     for (chip, _), score in overall.items():
         assert score >= overall[chip, "random"]

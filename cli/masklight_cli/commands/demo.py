@@ -42,9 +42,19 @@ def demo(out: Path) -> None:
     rows = []
     for chip, by_method in zip(chips, results, strict=True):
         for each in (*by_method.values(), by_method[METHODS[0]].baselines["random"]):
-            scores = [each.overall, each.neutral, each.proportion, each.pointing_hit]
+            scores = [
+                each.insertion_auc,
+                each.deletion_auc,
+                each.overall,
+                each.neutral,
+                each.proportion,
+                each.pointing_hit,
+            ]
             rows.append([chip.label, each.label, each.name, *scores])
-    print_table(["chip", "prediction", "map", "overall", "neutral", "on target", "peak on target"], rows)
+    print_table(
+        ["chip", "prediction", "map", "insertion", "deletion", "overall", "neutral", "on target", "peak on target"],
+        rows,
+    )
 
     save_figure(comparison_figure(results), out / "demo.png", dpi=90)
     click.echo(f"\nsaved {out / 'demo.png'}\n\nAuditing the model: does it see the vehicle, or the clutter?\n")

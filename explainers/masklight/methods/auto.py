@@ -5,7 +5,7 @@ The image sets where the fragments lie, and what hides them. Their values come f
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
 import numpy as np
@@ -174,7 +174,9 @@ def _importance(effects: list[Estimate]) -> Floats:
 
 def _with_feedback(estimate: Estimate, options: AutoOptions) -> Estimate:
     factor = feedback(FEEDBACK, options.masks, options.fragments)
-    return estimate.with_noise_share(amplified(estimate.noise_share, factor))
+    noisier = estimate.with_noise_share(amplified(estimate.noise_share, factor))
+    # The second fit takes its penalty as right, though the first one's noise chose it.
+    return replace(noisier, squared_bias=factor * estimate.squared_bias)
 
 
 def feedback(constants: Sequence[float], masks: int, fragments: int) -> float:
