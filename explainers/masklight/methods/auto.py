@@ -37,7 +37,7 @@ MOST_LEAN = 0.7  # or the strongest fragments would never be hidden again, and n
 NECESSITY = 4  # one mask in so many keeps the most, and shows `necessity_fill`
 SPLIT_ABOVE = 2.0  # standard deviations of all effects
 COMPRESSION_START = 8  # beyond these log-odds the decision hardly changes, so they are compressed
-FEEDBACK = (2.39, -0.52, 0.47)  # the constants of `feedback`, from scripts/fit-feedback.py
+FEEDBACK = (2.27, -0.55, 0.5)  # the constants of `feedback`, from scripts/fit-feedback.py
 
 
 @dataclass(frozen=True)
