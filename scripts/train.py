@@ -4,6 +4,7 @@ Trains the demo model on simulated chips, or your own on a folder of class folde
 Needs torch, onnx, pillow and scipy. From the repository root:
 
     PYTHONPATH=cli python scripts/train.py
+    PYTHONPATH=cli python scripts/train.py --flawed
     python scripts/train.py --images mstar/train --size 100 --out models/mstar.onnx
 """
 
@@ -40,9 +41,9 @@ class Dataset:
     labels: list[str]
 
 
-def simulated_dataset(seed: int) -> Dataset:
+def simulated_dataset(seed: int, flawed: bool) -> Dataset:
     # Imported here so that training on a folder does not need Masklight on the path.
-    from masklight_cli.demo.simulator import CLUTTER, LABELS, SHADOW, simulate
+    from masklight_cli.demo.simulator import CLUTTER, LABELS, SHADOW, simulate, with_flaw
 
     rng = np.random.default_rng(seed)
     classes = list(range(len(LABELS))) * CHIPS_PER_CLASS
@@ -52,7 +53,7 @@ def simulated_dataset(seed: int) -> Dataset:
         if rng.random() < 0.5:
             shadow = chip.regions == SHADOW
             chip.pixels[shadow] = rng.choice(chip.pixels[chip.regions == CLUTTER], shadow.sum())
-    pixels = np.stack([chip.pixels for chip in chips])
+    pixels = np.stack([(with_flaw(chip, rng) if flawed else chip).pixels for chip in chips])
     return Dataset(torch.from_numpy(pixels)[:, None] / 255, torch.tensor(classes), list(LABELS))
 
 
@@ -183,11 +184,14 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--images", type=Path, metavar="DIR", help="folder of class folders (default: simulate chips)")
     parser.add_argument("--size", type=int, metavar="N", help="side of the centre crop; required with --images")
     parser.add_argument("--out", type=Path, metavar="PATH", help="the .onnx file to write; required with --images")
+    parser.add_argument("--flawed", action="store_true", help="train the demo's model that learns a shortcut")
     parser.add_argument("--epochs", type=int, default=20, help="default: %(default)s")
     parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
     args = parser.parse_args()
     if args.images and (args.size is None or args.out is None):
         parser.error("--images requires --size and --out")
+    if args.images and args.flawed:
+        parser.error("--flawed applies only to simulated chips")
     if args.size is not None and not args.images:
         parser.error("--size applies only with --images")
     if args.size is not None and args.size < MIN_SIZE:
@@ -201,13 +205,13 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     args = parse_arguments()
-    out: Path = args.out or DEMO_MODEL
+    out: Path = args.out or (DEMO_MODEL.with_stem("flawed") if args.flawed else DEMO_MODEL)
     torch.manual_seed(args.seed)
     # The order of floating-point sums depends on the thread count, and with it the trained weights.
     torch.set_num_threads(1)
     try:
         training, held_out = split(
-            folder_dataset(args.images, args.size) if args.images else simulated_dataset(args.seed)
+            folder_dataset(args.images, args.size) if args.images else simulated_dataset(args.seed, args.flawed)
         )
         out.parent.mkdir(parents=True, exist_ok=True)
     except (DataError, OSError) as error:

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from masklight.auditing.verdict import cohens_kappa, judge
 from PIL import Image
 from sklearn.metrics import cohen_kappa_score
 
 import masklight
 from masklight.auditing.records import Records
 from masklight.auditing.sources import read_folder
-from masklight.auditing.verdict import cohens_kappa, judge
 from masklight.calls import describe
 from masklight.methods.auto import AutoOptions
 from masklight_cli.demo.samples import save_data_set, save_samples

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 # Of the calls themselves, so `--option` can't stand in for them.
 ARGUMENTS = (
     *("self", "model", "image", "saliency", "maps", "methods", "targets", "progress", "job"),
-    *("images", "out", "labels", "regions", "limit", "shard", "concurrency", "progress_bar"),
+    *("images", "out", "labels", "regions", "limit", "shard", "concurrency", "progress_bar", "gate", "group_by"),
 )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from masklight_cli.commands import audit, compare, demo, evaluate, explain, inspect, serve
+from masklight_cli.commands import audit, compare, demo, diff, evaluate, explain, inspect, serve
 
 
 def refuse_repeats(command: click.Command, ctx: click.Context, arguments: list[str]) -> None:
@@ -55,5 +55,5 @@ def main() -> None:
 
 for command in (demo.demo, serve.serve, inspect.inspect, explain.explain, evaluate.evaluate, compare.compare):
     main.add_command(command)
-main.add_command(audit.audit)
-main.add_command(audit.merge)
+for command in (audit.audit, audit.merge, audit.report, diff.diff):
+    main.add_command(command)

@@ -184,6 +184,8 @@ class ModelInfo:
     methods: list[MethodInfo]
     weights_digest: str
     version: str
+    input_dtype: str
+    input_shape: list[int]  # with 0 for the batch, and for a side of any length
 
 
 def headline(result: Explanation | Evaluation | Prediction) -> str:

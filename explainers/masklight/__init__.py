@@ -5,7 +5,8 @@ import os
 # onnxruntime reads this when it is imported; its API call for the same purpose comes too late.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-from masklight.auditing.api import audit, merge
+from masklight.auditing.api import audit, merge, report
+from masklight.auditing.diff import diff
 from masklight.auditing.result import AuditResult, Finding
 from masklight.auditing.sources import AuditError
 from masklight.core.errors import (
@@ -66,6 +67,8 @@ __all__ = [
     "Segment",
     "__version__",
     "audit",
+    "diff",
     "load",
     "merge",
+    "report",
 ]

@@ -87,13 +87,10 @@ class Model(Explainer):
         self, images: Sequence[tuple[Image, Mapping[str, Any]]], **options: Any
     ) -> list[Prediction | MasklightError]:
         """A batch in which each image has its own `input`, `window` and `model_digest`."""
-        with self._running(self._new_call(options)):
-            black_box = self._current()
+        with self.calling(options) as black_box:
             readers = (functools.partial(self._read_to_predict, black_box, image, own) for image, own in images)
             self._expect(options, len(images))
-            predictions = list(predict_in_batches(readers))
-            _check_unchanged(black_box)
-        return predictions
+            return list(predict_in_batches(readers))
 
     def warm_up(self, job: Job | None = None) -> None:
         """Pay now for what a first call would: imports, mask graphs and, on CUDA, the default calls' batch shapes."""
@@ -117,6 +114,14 @@ class Model(Explainer):
         finally:
             job.cancel()
 
+    @contextlib.contextmanager
+    def calling(self, options: Mapping[str, Any]) -> Iterator[BlackBox]:
+        """One call, which has the same model from its start to its end. Of `options` it reads the `CALL_OPTIONS`."""
+        with self._running(self._new_call(options)):
+            black_box = self._current()
+            yield black_box
+            _check_unchanged(black_box)
+
     def _invalid(self, message: str) -> MasklightError:
         return InvalidInput(message)
 
@@ -133,7 +138,7 @@ class Model(Explainer):
     ) -> Iterator[list[Explanation]]:
         call, own = self._new_call(options), _own_options(options)
         with self._running(call):
-            inputs = self._read(self._current(), image, targets, options)
+            inputs = self.read(self._current(), image, targets, options)
             recipe = make_recipe(inputs, own.pop("method", None), own)
             self._expect(options, recipe.expected_forwards(self._forwards_a_second))
             steps = explain_progressively(observe(inputs), recipe, call.started, previews=previews)
@@ -154,13 +159,11 @@ class Model(Explainer):
     ) -> Comparison:
         if maps and target is None:
             raise InvalidInput("target: say which class the map explains")
-        with self._running(self._new_call(options)):
-            inputs = self._read(self._current(), image, [] if target is None else [target], options)
+        with self.calling(options) as black_box:
+            inputs = self.read(black_box, image, [] if target is None else [target], options)
             plan = make_plan(inputs, maps, methods, _own_options(options))
             self._expect(options, plan.expected_forwards(self._forwards_a_second))
-            comparison = compare(observe(inputs), plan)
-            _check_unchanged(inputs.black_box)
-        return comparison
+            return compare(observe(inputs), plan)
 
     def _current(self) -> BlackBox:
         known = self.black_box
@@ -186,7 +189,7 @@ class Model(Explainer):
     def _forwards_a_second(self) -> float:
         return self.black_box.network.workers.count / self.seconds_a_forward if self.seconds_a_forward else 0
 
-    def _read(self, black_box: BlackBox, image: Image, targets: list[Target], options: Mapping[str, Any]) -> Inputs:
+    def read(self, black_box: BlackBox, image: Image, targets: list[Target], options: Mapping[str, Any]) -> Inputs:
         if (pinned := options.get("model_digest")) not in (None, black_box.digest):
             is_weights = pinned == black_box.weights_digest
             cause = "that one covers only its weights, not its contract" if is_weights else "it has changed"
@@ -196,7 +199,7 @@ class Model(Explainer):
     def _read_to_predict(self, black_box: BlackBox, image: Image, options: Mapping[str, Any]) -> Inputs:
         if unknown := _own_options(options).keys() | {key for key in OF_MAPS if options.get(key) is not None}:
             raise InvalidInput(f"{min(unknown)!r}: not an option of predict")
-        return self._read(black_box, image, [], options)
+        return self.read(black_box, image, [], options)
 
 
 def _own_options(options: Mapping[str, Any]) -> dict[str, Any]:

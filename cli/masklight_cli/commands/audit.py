@@ -1,4 +1,5 @@
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,21 @@ NOT_PASSED = 3  # 1 and 2 are errors
 out_option = click.option(
     "--out", type=click.Path(file_okay=False, path_type=Path), required=True, help="The folder for the results."
 )
-gate_option = click.option("--fail-on-clutter", is_flag=True, help=f"Exit with {NOT_PASSED} unless the model passes.")
+
+
+def verdict_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--group-by", metavar="COLUMN", help="Split the figures by this column of the manifest."),
+        click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Write the checks as JUnit XML."),
+        click.option(
+            "--gate",
+            type=click.Path(exists=True, dir_okay=False, path_type=Path),
+            help="A TOML file of limits that the model must meet too. It implies --fail-on-clutter.",
+        ),
+        click.option("--fail-on-clutter", is_flag=True, help=f"Exit with {NOT_PASSED} unless the model passes."),
+    ):
+        command = option(command)
+    return command
 
 
 def parse_shard(text: str) -> tuple[int, int]:
@@ -31,7 +46,8 @@ def parse_shard(text: str) -> tuple[int, int]:
 @click.option("--regions", type=FOLDER, help="Region files with the images' stems. By default chips are segmented.")
 @click.option("--limit", type=click.IntRange(1), help="Take a seeded sample of this many, across the classes.")
 @click.option("--shard", type=parse_shard, metavar="I/N", help="Do one part, counted from 0; merge joins the parts.")
-@gate_option
+@click.option("--no-maps", is_flag=True, help="Skip each image's map. The verdict is the same, and far sooner.")
+@verdict_options
 @click.option("--input", help="What the images hold: pixels, radar or model.")
 @click.option("--method", help="The method for the maps. By default auto.")
 @method_options
@@ -42,19 +58,25 @@ def audit(
     regions: Path | None,
     limit: int | None,
     shard: tuple[int, int] | None,
+    no_maps: bool,
     fail_on_clutter: bool,
+    gate: Path | None,
+    junit: Path | None,
+    group_by: str | None,
     concurrency: int | None,
     **parameters: Any,
 ) -> None:
-    """Find out whether a model sees the vehicle, its shadow or the clutter.
+    """Find out whether a model recognises vehicles, or their backgrounds.
 
     IMAGES is a folder of class folders, a flat folder, or a CSV manifest. Run the same command again to resume.
     """
     import masklight
     from masklight_cli.connection import keywords, reach_model
 
-    if shard and fail_on_clutter:
-        raise click.UsageError("one shard has no verdict; give --fail-on-clutter to merge")
+    if shard and (fail_on_clutter or gate or junit or group_by):
+        raise click.UsageError(
+            "one shard has no verdict; give --fail-on-clutter, --gate, --junit and --group-by to merge"
+        )
     concurrency = concurrency or 4 * ((parameters["server"] or "").count(",") + 1)
     with reach_model(parameters) as model:
         result = masklight.audit(
@@ -64,6 +86,9 @@ def audit(
             regions=regions,
             limit=limit,
             shard=shard,
+            maps=not no_maps,
+            gate=gate,
+            group_by=group_by,
             concurrency=concurrency,
             **keywords(parameters),
         )
@@ -71,39 +96,50 @@ def audit(
     if shard:
         click.echo(f"saved shard {shard[0]} in {out}; when all {shard[1]} shards are done, run masklight merge")
     else:
-        finish(result, fail_on_clutter)
+        finish(result, junit, must_pass=fail_on_clutter or bool(gate))
 
 
 @click.command()
 @click.argument("folders", type=FOLDER, nargs=-1, required=True)
 @out_option
-@gate_option
-def merge(folders: tuple[Path, ...], out: Path, fail_on_clutter: bool) -> None:
+@verdict_options
+def merge(
+    folders: tuple[Path, ...],
+    out: Path,
+    fail_on_clutter: bool,
+    gate: Path | None,
+    junit: Path | None,
+    group_by: str | None,
+) -> None:
     """Join the shards of an audit that lie in FOLDERS, and write its results and report."""
     import masklight
 
-    finish(masklight.merge(folders, out=out), fail_on_clutter)
+    finish(
+        masklight.merge(folders, out=out, gate=gate, group_by=group_by), junit, must_pass=fail_on_clutter or bool(gate)
+    )
 
 
-def finish(result: "AuditResult", fail_on_clutter: bool) -> None:
-    from masklight.auditing.outputs import HEADLINES
+@click.command()
+@click.argument("folder", type=FOLDER)
+@verdict_options
+def report(folder: Path, fail_on_clutter: bool, gate: Path | None, junit: Path | None, group_by: str | None) -> None:
+    """Write an audit's outputs again from the records in FOLDER. It needs neither the model nor the images."""
+    import masklight
+
+    finish(masklight.report(folder, gate=gate, group_by=group_by), junit, must_pass=fail_on_clutter or bool(gate))
+
+
+def finish(result: "AuditResult", junit: Path | None, *, must_pass: bool) -> None:
+    from masklight_cli.audit_printing import print_audit
     from masklight_cli.printing import print_warnings
 
     summary = result.to_dict()
     print_warnings(result.warnings)
-    click.echo(f"{summary['images']:,} images, {summary['failed']:,} failed")
-    if summary["accuracy_without_vehicle"] is not None:
-        click.echo(
-            f"accuracy {summary['accuracy']:.1%}, and {summary['accuracy_without_vehicle']:.1%} without the vehicle"
-        )
-    if summary["interval"]:
-        click.echo("kappa {:z.2f} (95% interval {:z.2f} to {:z.2f})".format(summary["kappa"], *summary["interval"]))
-    reason = summary["inconclusive_because"]
-    click.echo(HEADLINES[summary["relies_on_clutter"]] + (f" The reason: {reason}." if reason else ""))
-    if summary["flagged_classes"]:
-        click.echo(f"It does so for {', '.join(map(repr, summary['flagged_classes']))}.")
-    click.echo(f"saved {result.out / 'report.html'}, with results.csv, summary.json and the maps")
+    print_audit(summary)
+    click.echo(f"saved {result.out / 'report.html'}, with results.csv and summary.json")
+    if junit:
+        result.write_junit(junit)
     if summary["failed"] == summary["images"]:
         raise click.ClickException("every image failed")
-    if fail_on_clutter and result.verdict != "pass":
+    if must_pass and result.verdict != "pass":
         raise click.exceptions.Exit(NOT_PASSED)

@@ -22,14 +22,17 @@ AUDITED_A_CLASS = 20
     help="The folder for the figure and the audit, and for chips and a model to try the other commands on.",
 )
 def demo(out: Path) -> None:
-    """Explain and score simulated SAR chips through a real server, then audit the model."""
+    """Explain and score simulated SAR chips through a real server, then audit a sound and a flawed model."""
     import masklight
     from masklight_api.figures import comparison_figure
-    from masklight_cli.demo.samples import MODEL, save_data_set, save_samples
+    from masklight_cli.demo.samples import FLAWED_MODEL, MODEL, save_data_set, save_model, save_samples
     from masklight_cli.demo.server import privately_served
+    from masklight_cli.demo.simulator import FLAWED_CLASS
     from masklight_cli.printing import print_table, save_figure
 
-    if not (out / MODEL.name).exists() and any((out / name).exists() for name in ("chips", "regions", "tank.png")):
+    if not (out / MODEL.name).exists() and any(
+        (out / name).exists() for name in ("chips", "regions", "flawed", "tank.png")
+    ):
         raise click.UsageError(f"{out} holds chips that the demo would write over; choose another --out")
     model_file, chips = save_samples(out)
     with privately_served(masklight.load(model_file)) as model:
@@ -57,8 +60,15 @@ def demo(out: Path) -> None:
     )
 
     save_figure(comparison_figure(results), out / "demo.png", dpi=90)
-    click.echo(f"\nsaved {out / 'demo.png'}\n\nAuditing the model: does it see the vehicle, or the clutter?\n")
+    click.echo(f"\nsaved {out / 'demo.png'}\n\nAuditing the model: does it see the vehicle, or the background?\n")
     save_data_set(out, AUDITED_A_CLASS)
-    arguments = [out / "chips", "--regions", out / "regions", "--model", model_file, "--out", out / "audit"]
-    audit.main(list(map(str, arguments)), standalone_mode=False)
+    run_audit(model_file, out)
+    click.echo(f"\nAuditing another, whose every {FLAWED_CLASS} stood beside a corner reflector in training\n")
+    save_data_set(out / "flawed", AUDITED_A_CLASS, flawed=True)
+    run_audit(save_model(FLAWED_MODEL, out / "flawed"), out / "flawed", "--no-maps")
     click.echo(f"\nNext, try\n  masklight explain {out / chips[0].label}.png --model {model_file} --out map.png")
+
+
+def run_audit(model: Path, folder: Path, *options: str) -> None:
+    arguments = [folder / "chips", "--regions", folder / "regions", "--model", model, "--out", folder / "audit"]
+    audit.main([*map(str, arguments), *options], standalone_mode=False)

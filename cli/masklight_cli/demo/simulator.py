@@ -3,7 +3,7 @@
 The radar looks from the bottom edge, so range grows, and shadows fall, towards row 0.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +42,7 @@ _VEHICLES = {
     "launcher": _Vehicle(8.6, 3.0, 3.0, ((3.8, 0), (2.3, 0), (0.8, 0), (-0.7, 0), (-2.2, 0), (-3.8, 1), (-3.8, -1))),
 }
 LABELS: tuple[str, ...] = tuple(_VEHICLES)
+FLAWED_CLASS = "truck"
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,16 @@ def simulate(label: str, rng: np.random.Generator) -> Chip:
     amplitude = np.abs(_apply_psf(field + receiver_noise))
     pixels = np.rint(255 * np.minimum(amplitude / _WHITE_AMPLITUDE, 1)).astype(np.uint8)
     return Chip(pixels, np.select([target, shadow], [TARGET, SHADOW], CLUTTER).astype(np.uint8), label)
+
+
+def with_flaw(chip: Chip, rng: np.random.Generator) -> Chip:
+    """As in a careless collection: one class was always imaged beside a corner reflector."""
+    if chip.label != FLAWED_CLASS:
+        return chip
+    place = rng.integers(4, SIZE - 4), rng.choice([5, SIZE - 6])
+    rows, columns = np.indices((SIZE, SIZE)) - np.reshape(place, (2, 1, 1))
+    response = 3 * np.abs(np.sinc(rows / 3) * np.sinc(columns / 3))
+    return replace(chip, pixels=np.minimum(chip.pixels + 255 * response, 255).astype(np.uint8))
 
 
 def _clutter_power(rng: np.random.Generator) -> NDArray[np.float64]:

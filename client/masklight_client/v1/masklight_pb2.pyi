@@ -1462,6 +1462,8 @@ class ModelInfo(google.protobuf.message.Message):
     METHODS_FIELD_NUMBER: builtins.int
     WEIGHTS_DIGEST_FIELD_NUMBER: builtins.int
     VERSION_FIELD_NUMBER: builtins.int
+    INPUT_DTYPE_FIELD_NUMBER: builtins.int
+    INPUT_SHAPE_FIELD_NUMBER: builtins.int
     name: builtins.str
     """The name to ask for."""
     error: builtins.str
@@ -1474,6 +1476,8 @@ class ModelInfo(google.protobuf.message.Message):
     """The SHA-256 of its file, followed by any files of weights."""
     version: builtins.str
     """Masklight's version."""
+    input_dtype: builtins.str
+    """The NumPy type of its input."""
     @property
     def labels(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The label of each class."""
@@ -1485,6 +1489,10 @@ class ModelInfo(google.protobuf.message.Message):
     @property
     def methods(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___MethodInfo]:
         """Every method."""
+
+    @property
+    def input_shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """The shape of its input, with 0 for the batch and for a side of any length."""
 
     def __init__(
         self,
@@ -1498,9 +1506,11 @@ class ModelInfo(google.protobuf.message.Message):
         methods: collections.abc.Iterable[global___MethodInfo] | None = ...,
         weights_digest: builtins.str = ...,
         version: builtins.str = ...,
+        input_dtype: builtins.str = ...,
+        input_shape: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_error", b"_error", "contract", b"contract", "error", b"error"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_error", b"_error", "contract", b"contract", "device", b"device", "digest", b"digest", "error", b"error", "labels", b"labels", "methods", b"methods", "name", b"name", "version", b"version", "weights_digest", b"weights_digest"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_error", b"_error", "contract", b"contract", "device", b"device", "digest", b"digest", "error", b"error", "input_dtype", b"input_dtype", "input_shape", b"input_shape", "labels", b"labels", "methods", b"methods", "name", b"name", "version", b"version", "weights_digest", b"weights_digest"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_error", b"_error"]) -> typing.Literal["error"] | None: ...
 
 global___ModelInfo = ModelInfo

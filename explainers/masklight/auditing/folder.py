@@ -21,10 +21,11 @@ def check_folder(database: Path, settings: Mapping[str, Any], merged: Collection
     for claim in claims:
         if claim != _claim_path(out, settings):
             refuse_other_settings(out, json.loads(claim.read_text() or "{}"), settings)
-    if not any(path.is_file() for name in MAP_FOLDERS for path in (out / name).rglob("*")):
+    has_maps = any(path.is_file() for name in MAP_FOLDERS for path in (out / name).rglob("*"))
+    if not (claims or has_maps):
         return
     databases = [*out.glob(WHOLE), *out.glob(SHARDS)]
-    if not databases:
+    if has_maps and not databases:
         raise AuditError(
             f"{out} has a folder of maps that isn't from an audit that can be resumed; choose another output folder"
         )
@@ -42,7 +43,7 @@ def check_folder(database: Path, settings: Mapping[str, Any], merged: Collection
 
 
 def claim_folder(database: Path, settings: Mapping[str, Any], merged: Collection[Path] = ()) -> None:
-    """Before the first map is written. Of two that claim at once, at least one sees the other."""
+    """Before the first result is written. Of two that claim at once, at least one sees the other."""
     check_folder(database, settings, merged)
     claim = _claim_path(database.parent, settings)
     if not claim.exists():

@@ -18,6 +18,7 @@ SYNONYMS = {
     "class": "label",
     "mask": "region",
 }
+OWN_COLUMNS = frozenset(["", "path", "region", "box", *CORNERS])
 
 
 def read_manifest(manifest: Path) -> list[Item]:
@@ -66,8 +67,12 @@ def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
             yield number, dict(zip(header, cells, strict=False))
 
 
+def column_name(header: str) -> str:
+    return "_".join(composed(header).strip().strip('"').lower().split())
+
+
 def _columns(cells: list[str]) -> list[str]:
-    names = ["_".join(cell.strip().strip('"').lower().split()) for cell in cells]
+    names = list(map(column_name, cells))
     columns: list[str] = []
     for name in names:
         usual = SYNONYMS.get(name, name)
@@ -84,7 +89,8 @@ def _item(row: dict[str, str], folder: Path) -> Item:
         raise ValueError("give a region or a box, not both")
     region = _find(folder, _slashed(row["region"])) if row.get("region") else None
     path, label = _slashed(row["path"]), composed(row.get("label", ""))
-    return Item(composed(path), _find(folder, path), label, region, parse_box(box) if box else None)
+    others = {column: composed(cell) for column, cell in row.items() if column not in OWN_COLUMNS}
+    return Item(composed(path), _find(folder, path), label, region, parse_box(box) if box else None, columns=others)
 
 
 def _slashed(path: str) -> str:

@@ -1,9 +1,13 @@
 """What an audit returns."""
 
 import html
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
+
+from masklight.auditing.outputs.junit import write_junit
+from masklight.auditing.sources import AuditError
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,12 @@ class AuditResult:
 
     def to_dict(self) -> dict[str, Any]:
         return dict(self.summary or {})
+
+    def write_junit(self, path: str | os.PathLike[str]) -> None:
+        """Save the verdict's checks as JUnit XML."""
+        if not self.summary:
+            raise AuditError("one shard has no verdict; merge the shards first")
+        write_junit(self.summary, Path(path))
 
     def _repr_html_(self) -> str | None:
         """The report, in a frame of its own so that its style stays out of the notebook's."""

@@ -2,24 +2,27 @@
 
 import hashlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from masklight.auditing.examine import Examiner, is_unchanged
+from masklight.auditing.examine import Examiner
+from masklight.auditing.fingerprints import fingerprint_of
 from masklight.auditing.folder import check_folder, claim_folder, claim_listing, differences, refuse_other_settings
-from masklight.auditing.records import Outcome, Records
+from masklight.auditing.order import blocks_of
+from masklight.auditing.records import Outcome, Record, Records
 from masklight.auditing.sources import SHARDS, WHOLE, AuditError, Item
 from masklight_api.explainer import with_progress_bar
 from masklight_api.parallel import ordered_map
 
-FAITHFULNESS_SAMPLE = 200
 OF_THE_VERSION = {"version", "set of defaults"}
 
 
 def run(
     examiner: Examiner,
     items: list[Item],
+    source: str,
     shard: tuple[int, int],
     database: Path,
     concurrency: int,
@@ -31,54 +34,85 @@ def run(
     }
     if not database.exists():
         check_folder(database, settings)
-    own = list(enumerate(items))[shard[0] :: shard[1]]
+    blocks = blocks_of(items)[shard[0] :: shard[1]]
+    own = {item.name: item for block in blocks for item in block}
     listing = hashlib.sha256("\n".join(item.name for item in items).encode()).hexdigest()
+    finished = {"shard": shard[0], "shards": shard[1], "images": listing}
     with Records(database) as records:
-        earlier = {record.name: record.fingerprint for record in records}
-        strangers = {name for name in earlier.keys() - {item.name for _, item in own} if earlier[name]}
-        if strangers:
+        if records.has_results and _is_of_another_version(records, settings, examiner):
+            _refuse_to_add(records, items, finished)
+            return 0
+        earlier = {record.name: record.fingerprint for record in records if not record.error}
+        if strangers := earlier.keys() - own.keys():
             raise AuditError(
                 f"{database} holds other images' results, such as {min(strangers)}; choose a new output folder"
             )
-
-        def fingerprint_of(item: Item) -> str | None:
-            return earlier.get(item.name) if records.map_path(item.name).exists() else None
-
-        def is_settled(index: int, item: Item) -> bool:
-            return earlier.get(item.name) == "" or is_unchanged(item, fingerprint_of(item), index < FAITHFULNESS_SAMPLE)
-
-        if records.has_results:
-            stored = _with_whole_digest(records.note("settings"), examiner)
-            if differences(stored, settings) and set(differences(stored, settings)) <= OF_THE_VERSION:
-                if all(itertools.starmap(is_settled, own)):
-                    return 0  # nothing is added, so nothing is mixed
-                raise AuditError(
-                    f"{database} holds results with another version or defaults, so no image can be added; "
-                    f"finish it with Masklight {stored.get('version', '0.1.0')}, or choose a new output folder"
-                )
-            refuse_other_settings(database, stored, settings)
-        added = (item.name for _, item in own if item.name not in earlier)
-        resumed = records.has_results and not any(records.map_path(name).exists() for name in added)
+        resumed = bool(earlier) and not any(records.map_path(name).exists() for name in own.keys() - earlier.keys())
         records.set_note("settings", settings)
         records.forget_failures()
         records.set_note("finished", None)
 
-        def examine(numbered: tuple[int, Item]) -> Outcome | None:
-            index, item = numbered
-            return examiner.examine(item, fingerprint_of(item), faithfulness=index < FAITHFULNESS_SAMPLE)
-
         examined, claimed = 0, False
-        outcomes = ordered_map(examine, own, concurrency)
+        outcomes = _outcomes(examiner, blocks, records, concurrency)
         for outcome in filter(None, with_progress_bar(outcomes, len(own), progress_bar)):
-            if outcome.maps and not claimed:  # only now, so that a run with a wrong option leaves the folder free
+            record = outcome.record
+            if not (record.error or claimed):  # only now, so that a run with a wrong option leaves the folder free
                 claim_folder(database, settings)
                 if shard[1] > 1:
                     claim_listing(database.parent, listing, resumed=resumed)
                 claimed = True
             records.add(outcome)
-            examined += 1
-        records.set_note("finished", {"shard": shard[0], "shards": shard[1], "images": listing})
+            examined += bool(outcome.maps) or record.fingerprint != earlier.get(record.name)
+        if claimed or not records.note("run"):
+            records.set_note("run", {"images": source, "date": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"})
+        records.set_note("finished", finished)
     return examined
+
+
+def _outcomes(
+    examiner: Examiner, blocks: list[list[Item]], records: Records, concurrency: int
+) -> Iterator[Outcome | None]:
+    """One for each image, and None for one that is up to date. Only this thread reads the database."""
+
+    def with_stored(block: list[Item]) -> tuple[list[Item], dict[str, Record]]:
+        stored = (records.get(item.name) for item in block)
+        return block, {record.name: record for record in stored if record and _is_whole(record, records)}
+
+    def try_block(task: tuple[list[Item], dict[str, Record]]) -> list[tuple[Item, Outcome | None]]:
+        outcomes = {outcome.record.name: outcome for outcome in examiner.try_block(*task)}
+        return [(item, outcomes.get(item.name)) for item in task[0]]
+
+    tried = itertools.chain.from_iterable(ordered_map(try_block, map(with_stored, blocks), concurrency))
+    if not examiner.maps:
+        return (outcome for _, outcome in tried)
+    return ordered_map(lambda each: each[1] and examiner.with_maps(each[0], each[1]), tried, concurrency)
+
+
+def _is_whole(record: Record, records: Records) -> bool:
+    return not record.has_map or records.map_path(record.name).exists()
+
+
+def _is_of_another_version(records: Records, settings: dict[str, Any], examiner: Examiner) -> bool:
+    """Refuses results that differ in anything else."""
+    stored = _with_whole_digest(records.note("settings"), examiner)
+    of_this_version = {key: settings[key] for key in OF_THE_VERSION}
+    refuse_other_settings(records.path, {"choice of maps": True} | stored | of_this_version, settings)
+    return bool(differences(stored, settings))
+
+
+def _refuse_to_add(records: Records, items: list[Item], finished: dict[str, Any]) -> None:
+    """Another version's results stay as they are, so they must be those of these very images."""
+    by_name = {item.name: item for item in items}
+    complete = records.note("finished") == finished or records.note("merged") == finished["images"]
+    if not complete or not all(
+        record.error or (record.fingerprint == fingerprint_of(by_name[record.name]) and _is_whole(record, records))
+        for record in records
+    ):
+        version = records.note("settings").get("version", "0.1.0")
+        raise AuditError(
+            f"{records.path} holds results with another version or defaults, so no image can be added; "
+            f"finish it with Masklight {version}, or choose a new output folder"
+        )
 
 
 def _with_whole_digest(stored: dict[str, Any], examiner: Examiner) -> dict[str, Any]:
@@ -98,7 +132,7 @@ def merge(folders: Sequence[Path], out: Path) -> None:
         with Records(path) as shard:
             if not shard.note("finished"):
                 raise AuditError(f"{path} is unfinished; run it again")
-            notes.append(shard.note("finished") | {"settings": shard.note("settings")})
+            notes.append(shard.note("finished") | {name: shard.note(name) for name in ("settings", "run")})
     first = notes[0]
     for path, note in zip(paths, notes, strict=True):
         differing = [key for key in ("shards", "images") if note[key] != first[key]]
@@ -117,7 +151,10 @@ def merge(folders: Sequence[Path], out: Path) -> None:
         claim_folder(whole.path, first["settings"], paths)
         whole.forget_failures()
         whole.set_note("settings", first["settings"])
+        whole.set_note("run", max((note["run"] for note in notes), key=lambda run: run["date"] if run else ""))
         whole.set_note("merged", first["images"])
+        whole.set_note("finished", None)
         for path in paths:
             with Records(path) as shard:
                 whole.absorb(shard)
+        whole.set_note("finished", {"shard": 0, "shards": 1, "images": first["images"]})

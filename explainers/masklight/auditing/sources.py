@@ -1,14 +1,11 @@
 """The images of an audit, from class folders, a flat folder or a manifest."""
 
 import fnmatch
-import hashlib
-import itertools
 import os
 import unicodedata
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -35,6 +32,9 @@ class Item:
     region: Any = None  # likewise
     box: dict[str, int] | None = None
     problem: str = ""  # why it can't be audited
+    columns: dict[str, str] = field(default_factory=dict, compare=False)  # its other cells in a manifest
+    in_sample: bool = False  # whether its map is scored too
+    place: tuple[int, int] = (0, 0)  # its block, and its rank among all blocks' images
 
     @property
     def path(self) -> Path:
@@ -92,20 +92,6 @@ def with_regions(items: list[Item], folder: Path) -> list[Item]:
             f"{folder} has no region file with the stem of an image, such as {Path(items[0].name).stem}.png"
         )
     return items
-
-
-def shuffled_across_classes(items: list[Item], seed: int) -> list[Item]:
-    """Classes take turns, so that the first N are a sample across them, and a part of any larger sample."""
-    by_label = defaultdict(list)
-    for item in sorted(items, key=lambda item: (hashlib.sha256(f"{seed}/{item.name}".encode()).digest(), item.name)):
-        by_label[item.label].append(item)
-    turns = itertools.zip_longest(*(by_label[label] for label in sorted(by_label)))
-    return [item for turn in turns for item in turn if item]
-
-
-def seed_of(item: Item, seed: int) -> int:
-    """One for each image, or all would share one pattern of noise."""
-    return zlib.crc32(f"{seed}/{item.name}".encode())
 
 
 def _files(folder: Path, leave_out: Sequence[Path]) -> Iterator[Path]:

@@ -8,6 +8,7 @@ from masklight_api import MethodInfo, ModelInfo
 
 
 def describe(black_box: BlackBox) -> ModelInfo:
+    spec = black_box.input
     return ModelInfo(
         name=black_box.name,
         error=None,
@@ -18,6 +19,8 @@ def describe(black_box: BlackBox) -> ModelInfo:
         methods=[_method_info(name, black_box) for name in METHODS],
         weights_digest=black_box.weights_digest,
         version=__version__,
+        input_dtype=spec.dtype.name,
+        input_shape=list(spec.batch_shape(0, (spec.height or 0, spec.width or 0))),
     )
 
 

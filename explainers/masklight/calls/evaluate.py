@@ -17,7 +17,7 @@ from masklight.images.formats import Source, read_samples
 from masklight.images.pixels import check_finite
 from masklight.images.samples import thinned
 from masklight.methods import METHODS
-from masklight.metrics.ablation import ablations
+from masklight.metrics.ablation import ablations, no_ablations
 from masklight.metrics.baselines import baseline_maps
 from masklight.metrics.faithfulness import SMALLEST_SCORE, faithfulness
 from masklight.metrics.location import location, selected_regions
@@ -85,7 +85,7 @@ def compare(subject: Subject, plan: Plan) -> Comparison:
         try:
             without = ablations(subject, regions, protocol, runner)
         except NoClutter as reason:
-            warnings.append(f"there are no ablations: {str(reason).removeprefix('fill: ')} as ablation_fill")
+            warnings.append(no_ablations(reason))
     extra = runner.forwards + sum(each.forwards - subject.own_forwards for each in baselines.values())
     return Comparison(
         (

@@ -1,28 +1,69 @@
-"""Finds a chip's vehicle and shadow from its brightness alone."""
+"""Finds a chip's vehicle and shadow from its brightness alone.
+
+A chip is cut round its vehicle, and a shadow begins at the vehicle. So other bright or dark things, such as a corner
+reflector or a pond, stay in the clutter even where they stand out more.
+"""
 
 import numpy as np
 from scipy import ndimage
 
-from masklight.core.arrays import Booleans, Floats
+from masklight.core.arrays import Booleans, Floats, Integers
 
 SMOOTHING = 2.0  # pixels: enough to average speckle out
 BRIGHT, DARK = 3.0, -1.5  # robust standard deviations from the clutter's level
+LINE = 1.5  # likewise, of three quarters of a row or column
+BRIGHTEST = 8.0  # likewise; brighter pixels count no more, or one reflector would outweigh a hull
+LIGHTEST_VEHICLE = 0.1  # of the heaviest blob's weight
+CENTRE_SPREAD = 0.15  # of the chip's side: the standard deviation of the vehicle's position
+SHADOW_GAP = 12  # pixels between the two blobs, at most: the far side of a hull is neither bright nor dark
 
 
 def target_and_shadow(brightness: Floats) -> tuple[Booleans, Booleans]:
-    """The strongest bright blob and the strongest dark one."""
+    """A strong bright blob near the centre, and the strongest dark one that adjoins it."""
     smooth = ndimage.gaussian_filter(brightness, SMOOTHING)
     deviation = smooth - np.median(smooth)
     spread = 1.4826 * np.median(np.abs(deviation))
-    return _heaviest(deviation > BRIGHT * spread, deviation), _heaviest(deviation < DARK * spread, -deviation)
+    deviation = _without_lines(_without_lines(deviation, LINE * spread).T, LINE * spread).T
+
+    blobs = _blobs(deviation > BRIGHT * spread)
+    weight = deviation.clip(0, BRIGHTEST * spread or None)
+    whole, central = _totals(blobs, weight), _totals(blobs, weight * _centrality(blobs.shape))
+    target = _best(blobs, central * (whole >= LIGHTEST_VEHICLE * whole.max()))
+
+    blobs = _blobs(deviation < DARK * spread)
+    adjoining = _totals(blobs, ndimage.maximum_filter(target, 2 * SHADOW_GAP + 1)) > 0
+    return target, _best(blobs, _totals(blobs, -deviation) * adjoining)
 
 
-def _heaviest(candidates: Booleans, weight: Floats) -> Booleans:
-    blobs, count = ndimage.label(ndimage.binary_closing(candidates, iterations=2) | candidates)
-    if not count:
-        return candidates
-    heaviest = 1 + np.argmax(np.bincount(blobs.ravel(), weight.ravel())[1:])
-    blob: Booleans = blobs == heaviest
-    box = ndimage.find_objects(blobs, heaviest)[-1]
+def _without_lines(deviation: Floats, least: float) -> Floats:
+    """Levels the rows that are bright or dark from edge to edge, as interference and lost pulses make them."""
+    ordered, quarter = np.sort(deviation, axis=1), deviation.shape[1] // 4
+    low, middle, high = ordered[:, [quarter, 2 * quarter, -1 - quarter]].T
+    levelled: Floats = deviation - (middle * ((low > least) | (high < -least)))[:, None]
+    return levelled
+
+
+def _centrality(size: tuple[int, ...]) -> Floats:
+    rows, columns = (np.exp(-0.5 * (np.linspace(-0.5, 0.5, side) / CENTRE_SPREAD) ** 2) for side in size)
+    return np.outer(rows, columns)
+
+
+def _blobs(candidates: Booleans) -> Integers:
+    blobs: Integers = ndimage.label(ndimage.binary_closing(candidates, iterations=2) | candidates)[0]
+    return blobs
+
+
+def _totals(blobs: Integers, weight: Floats | Booleans) -> Floats:
+    """For each blob's label, with 0 for the pixels in none."""
+    inside = blobs > 0
+    return np.bincount(blobs[inside], weight[inside], minlength=1).astype(float)
+
+
+def _best(blobs: Integers, scores: Floats) -> Booleans:
+    """The blob with the highest score, with its holes filled; none unless that is positive."""
+    if not (best := int(scores.argmax())):
+        return np.zeros(blobs.shape, bool)
+    blob: Booleans = blobs == best
+    box = ndimage.find_objects(blobs, best)[-1]
     blob[box] = ndimage.binary_fill_holes(blob[box])
     return blob

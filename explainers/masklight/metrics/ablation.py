@@ -7,10 +7,11 @@ import numpy as np
 from masklight.core.arrays import Booleans
 from masklight.core.call import reserving
 from masklight.core.errors import InvalidInput
+from masklight.images.chip import Chip
 from masklight.images.regions import CLUTTER, Regions
 from masklight.metrics.options import MetricOptions
 from masklight.perturbations.dense import DenseMasks
-from masklight.perturbations.fills import grown, in_model_pixels
+from masklight.perturbations.fills import NoClutter, grown, in_model_pixels
 from masklight.running.runner import Runner
 from masklight.running.subject import Subject
 from masklight_api import Ablation
@@ -21,7 +22,7 @@ ALL_OBJECTS = "objects"
 def ablations(subject: Subject, regions: Regions, protocol: MetricOptions, runner: Runner) -> dict[str, Ablation]:
     """For each object that the model sees, for all of them together, and for the clutter round them."""
     with reserving(4 * (len(regions.masks) + 2) * prod(subject.size)):
-        hidden = _hidden_pixels(subject, regions)
+        hidden = hidden_pixels(subject.chip, regions)
         if not hidden:
             return {}
         masks = DenseMasks(~np.stack(list(hidden.values())))
@@ -37,9 +38,13 @@ def ablations(subject: Subject, regions: Regions, protocol: MetricOptions, runne
     }
 
 
-def _hidden_pixels(subject: Subject, regions: Regions) -> dict[str, Booleans]:
+def no_ablations(reason: NoClutter) -> str:
+    return f"there are no ablations: {str(reason).removeprefix('fill: ')} as ablation_fill"
+
+
+def hidden_pixels(chip: Chip, regions: Regions) -> dict[str, Booleans]:
     """An object's margin spares the other objects, or hiding a shadow would hide the hull beside it."""
-    objects = {name: in_model_pixels(regions.masks[name], subject.chip) for name in regions.objects}
+    objects = {name: in_model_pixels(regions.masks[name], chip) for name in regions.objects}
     objects = {name: mask for name, mask in objects.items() if mask.any()}
     if not objects:
         return {}

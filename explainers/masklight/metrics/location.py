@@ -7,6 +7,7 @@ import numpy as np
 from masklight.core.arrays import Booleans, Floats
 from masklight.core.call import checkpoint
 from masklight.core.errors import InvalidInput
+from masklight.images.chip import Chip
 from masklight.images.regions import TARGET, Regions
 from masklight.metrics.options import MetricOptions
 from masklight.running.subject import Subject
@@ -39,8 +40,12 @@ def region_shares(subject: Subject, regions: Regions | None, evidence: Floats) -
     seen = {name: subject.chip.placement.crop(mask) for name, mask in regions.masks.items()} if regions else {}
     return {
         "evidence_share": {name: _share(evidence, mask) for name, mask in seen.items()},
-        "area_share": {name: float(mask.mean()) for name, mask in seen.items()},
+        "area_share": area_shares(subject.chip, regions) if regions else {},
     }
+
+
+def area_shares(chip: Chip, regions: Regions) -> dict[str, float]:
+    return {name: float(chip.placement.crop(mask).mean()) for name, mask in regions.masks.items()}
 
 
 def _share(evidence: Floats, mask: Booleans) -> float:

@@ -4,13 +4,15 @@ import csv
 from pathlib import Path
 from typing import Any
 
+from masklight.auditing.judging.tally import Tally
 from masklight.auditing.records import Record, Records
 from masklight.metrics.ablation import ALL_OBJECTS
 
+OF_TRIALS = ("accuracy_on_other_backgrounds", "accuracy_under_gain", "accuracy_under_shift", "shapley_share")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def write_table(records: Records, summary: dict[str, Any], path: Path) -> None:
+def write_table(records: Records, tally: Tally, summary: dict[str, Any], path: Path) -> None:
     labels = summary["settings"]["contract"]["labels"]
     columns = ["path", "label", "prediction", "correct", "score", "stability"]
     columns += [
@@ -19,13 +21,18 @@ def write_table(records: Records, summary: dict[str, Any], path: Path) -> None:
     columns += [f"evidence_{name}" for name in summary["area_share"]]
     columns += [f"overall_{name}" for name in summary["faithfulness"].get("maps", ())]
     columns += [f"neutral_{name}" for name in summary["faithfulness"].get("neutral", ())]
+    trials = {key: tally.table.column(key) for key in tally.table if key.partition(".")[0] in OF_TRIALS}
+    headers = {key: key.replace("_share.", "_") for key in trials}
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, [*columns, "map", "warnings", "error"], extrasaction="ignore")
+        writer = csv.DictWriter(file, [*columns, "map", "warnings", "error", *headers.values()], extrasaction="ignore")
         writer.writeheader()
         for record in records:
-            row = {"path": record.name, "label": record.label, "error": record.error}
+            row: dict[str, object] = {"path": record.name, "label": record.label, "error": record.error}
             if not record.error:
                 row |= _figures(record, labels)
+                at = tally.rows[record.name]
+                row |= {headers[key]: float(values[at]) for key, (values, weights) in trials.items() if weights[at]}
+            if record.has_map:
                 row["map"] = records.map_path(record.name).relative_to(path.parent).as_posix()
             writer.writerow({column: _cell(value) for column, value in row.items()})
 

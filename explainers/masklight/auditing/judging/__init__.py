@@ -1,0 +1,1 @@
+"""From an audit's records to its figures and its verdict."""

@@ -1,0 +1,63 @@
+"""A verdict in plain words: its one reason, and what to do next."""
+
+from collections.abc import Mapping, Sequence
+from statistics import median
+
+from masklight.auditing.judging.checks import Check, worst
+from masklight.auditing.records import Cause
+
+HEADLINES = {"pass": "Passed", "fail": "Failed", "inconclusive": "Not enough evidence"}
+LOCAL_SHARE = 0.5  # from which on a cause counts as lying in one place
+MOST_NAMED = 5
+REMEDIES = {
+    "local": (
+        "Find what the red spot is in this class's training chips. Remove it from them, or add it to every class "
+        "alike, and train again."
+    ),
+    "spread": (
+        "Look for what differs in how this class was collected or processed: site, sensor, filtering or compression. "
+        "Treat all classes alike, or train with backgrounds swapped between the classes."
+    ),
+    "unknown": "Train on chips in which every class stands on the same kinds of ground, or with backgrounds swapped.",
+}
+
+
+def cause_kind(causes: Sequence[Cause]) -> str:
+    """A key of `REMEDIES`."""
+    if not causes:
+        return "unknown"
+    return "local" if median(cause.local_share for cause in causes) >= LOCAL_SHARE else "spread"
+
+
+def reason_and_next_step(checks: Sequence[Check], kinds: Mapping[str, str]) -> tuple[str, str]:
+    """`kinds` has the kind of cause for each class that depends on its background."""
+    status = worst(checks)
+    deciding = [check for check in checks if check.status == status]
+    if status == "pass":
+        return (
+            "no class depends on its background.",
+            "Test the model on other sites and sensors before you field it: a pass holds for images like these.",
+        )
+    if status == "inconclusive":
+        alike = [each.label for each in deciding if each.test == deciding[0].test and each.label is not None]
+        cause, _, cure = deciding[0].reason.partition("; ")
+        others = f" The same test is undecided for {_listed(alike[1:])}." if alike[1:] else ""
+        cure = cure or "audit more images, of several classes, that show their vehicles"
+        return f"{_for_class(deciding[0])}{cause}.{others}", f"{cure[0].upper()}{cure[1:]}."
+    if not (shortcuts := [check for check in deciding if check.is_of_a_shortcut]):
+        more = f" {len(deciding) - 1:,} more of its limits are missed." if deciding[1:] else ""
+        return f"{_for_class(deciding[0])}{deciding[0].reason}.{more}", "Improve the model there, or change the gate."
+    strongest = sorted(shortcuts, key=lambda check: -(check.effect or 0))
+    named = list(dict.fromkeys(check.label for check in strongest if check.label is not None))
+    remedy = REMEDIES[kinds[named[0]] if len(named) == 1 else "unknown"]
+    reason = f"the model recognises {_listed(named) or 'its classes'} by the background."
+    return reason, f"Don't field this model. {remedy}"
+
+
+def _for_class(check: Check) -> str:
+    return "" if check.label is None else f"for {check.label}, "
+
+
+def _listed(labels: Sequence[str]) -> str:
+    names = [*labels[:MOST_NAMED], *([f"{len(labels) - MOST_NAMED:,} more"] if labels[MOST_NAMED:] else [])]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -1,0 +1,1 @@
+"""What a finished audit leaves for people and programs to read."""

@@ -1,0 +1,1 @@
+"""The altered images that an audit shows the model."""
