@@ -1,4 +1,4 @@
-"""The audit: its verdicts on models whose habits are known, its segmentation, and its time beside the bare forwards."""
+"""The audit: its segmentation, its time beside the bare forwards, and its outputs at a large size."""
 
 import functools
 import itertools
@@ -19,12 +19,11 @@ from benchmarks.support import data
 from benchmarks.support.inputs import inputs_of
 from benchmarks.support.tables import interval, show
 from benchmarks.support.timing import bare_forwards, medians
-from masklight.auditing.outputs import write_outputs
 from masklight.auditing.records import Outcome, Records
 from masklight.auditing.sources import WHOLE
 from tests.processes import MASKLIGHT
 
-MODELS = ("mstar_alexnet", "mstar_gapnet", "mstar_clutter")
+RUNS = {"no maps": "--no-maps --regions {}", "no maps, segmented": "--no-maps", "full": "--regions {}"}
 
 
 def audit(images, model, *options):
@@ -40,24 +39,6 @@ def audit(images, model, *options):
 @click.group(help=__doc__)
 def main():
     pass
-
-
-@main.command()
-@data.images_option
-@data.regions_option
-@click.option("--chips", default=300)
-def verdicts(images, regions, chips):
-    """The verdict doesn't rest on the maps, so these runs make the cheapest."""
-    rows = []
-    for name in MODELS:
-        for source, options in (("given", ["--regions", regions]), ("segmented", [])):
-            cheap = ["--limit", chips, "--method", "grad-cam", "-o", "steps=1"]
-            found, *_ = audit(images, data.DATA / f"models/{name}.onnx", *options, *cheap)
-            figures = (f"{found[key]:.2f}" for key in ("accuracy", "accuracy_without_vehicle", "auc_without_vehicle"))
-            kappa = "{:z.2f} ({:z.2f} to {:z.2f})".format(found["kappa"], *found["interval"])
-            rows.append([name, source, *figures, kappa, str(found["relies_on_clutter"]).lower()])
-    headers = ["model", "regions", "accuracy", "without the vehicle", "AUC without it", "κ", "relies on clutter"]
-    show(f"{chips} chips", headers, rows)
 
 
 @main.command()
@@ -87,15 +68,19 @@ def segmentation(model, images, regions, skip):
 @data.model_option("mstar_gapnet")
 @data.images_option
 @data.regions_option
-def speed(model, images, regions):
-    """The whole command on every chip. The bare rate is taken before and after it."""
+@click.option("--run", "runs", multiple=True, type=click.Choice(RUNS), default=list(RUNS))
+def speed(model, images, regions, runs):
+    """The whole command on every chip. The bare rate is taken before and after each run."""
     tensor = inputs_of(masklight.load(model), data.stratified(images, 1)[0]).chip.tensor
-    bare = {"bare": functools.partial(bare_forwards(model, tensor), 4000)}
-    before = medians(bare, 3)["bare"]
-    found, seconds, megabytes = audit(images, model, "--regions", regions)
-    bare_seconds = np.mean([before, medians(bare, 3)["bare"]]) / 4000 * found["forwards"]
-    figures = [f"{found['forwards']:,}", f"{seconds:.0f}", f"{seconds / bare_seconds:.2f}", f"{megabytes:.0f}"]
-    show(f"{model.stem}, {found['images']:,} chips", ["forwards", "seconds", "× bare forwards", "peak MB"], [figures])
+    bare, rows = {"bare": functools.partial(bare_forwards(model, tensor), 4000)}, []
+    for name in runs:
+        before = medians(bare, 3)["bare"]
+        found, seconds, megabytes = audit(images, model, *RUNS[name].format(regions).split())
+        bare_seconds = np.mean([before, medians(bare, 3)["bare"]]) / 4000 * found["forwards"]
+        figures = [found["forwards"] / found["images"], seconds, seconds / bare_seconds, megabytes]
+        rows.append([name, *map(format, figures, (".1f", ".0f", ".2f", ".0f"))])
+    headers = ["run", "forwards a chip", "seconds", "× bare forwards", "peak MB"]
+    show(f"{model.stem}, {found['images']:,} chips", headers, rows)
 
 
 @main.command()
@@ -118,7 +103,7 @@ def report(model, images, records):
                         stored.map_path(record.name, of_truth=of_truth)
                     )
         before, started = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
-        write_outputs(Path(out))
+        masklight.report(out)
         figures = [
             f"{time.perf_counter() - started:.0f}",
             f"{(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024:.0f}",

@@ -1,12 +1,17 @@
-"""Draw the manual's pictures from the demo's model and chips: python scripts/draw-pictures.py"""
+"""Draw the manual's pictures from the demo's models and chips, with Chromium at hand: python scripts/draw-pictures.py"""
 
+import contextlib
+import shutil
+import tempfile
 from pathlib import Path
+
+from playwright.sync_api import sync_playwright
 
 import masklight
 from masklight.methods import METHODS
-from masklight_cli.demo.samples import MODEL, sample_chips
+from masklight_cli.demo.samples import FLAWED_MODEL, MODEL, sample_chips, save_data_set
 
-PICTURES = Path(__file__).parents[1] / "docs/pictures"
+PICTURES = Path(__file__).resolve().parents[1] / "docs/pictures"
 
 
 def save(result, name):
@@ -22,3 +27,13 @@ compared = model.compare(chip.pixels, methods=methods, metrics=metrics, region=c
 save(compared, "compare")
 scored = model.evaluate(chip.pixels, baselines=True)
 save(scored, "curves")
+
+with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), sync_playwright() as playwright:
+    save_data_set(Path(), 20, flawed=True)
+    result = masklight.audit(masklight.load(FLAWED_MODEL), "chips", regions="regions", out="audit", maps=False)
+    page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+    page.set_viewport_size({"width": 1090, "height": 900})
+    page.goto((result.out / "report.html").absolute().as_uri())
+    finding = page.locator(".finding").bounding_box()
+    clip = {"x": 0, "y": 0, "width": 1090, "height": finding["y"] + finding["height"] + 16}
+    page.screenshot(path=PICTURES / "finding.png", clip=clip)

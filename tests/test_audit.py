@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from masklight.auditing.verdict import cohens_kappa, judge
 from PIL import Image
 from sklearn.metrics import cohen_kappa_score
 
 import masklight
+from masklight.auditing.judging.clutter import cohens_kappa, judge
 from masklight.auditing.records import Records
 from masklight.auditing.sources import read_folder
 from masklight.calls import describe
@@ -66,7 +66,7 @@ def assert_same_results(first, second):
 
 @pytest.mark.parametrize("regions", ["--regions regions", ""])
 def test_a_model_that_needs_the_vehicle_passes(regions):
-    assert "The model needs the vehicle" in command(f"{AUDIT} {regions} --out out --fail-on-clutter")
+    assert "Passed: no class depends on its background." in command(f"{AUDIT} {regions} --out out --fail-on-clutter")
     found = summary()
     assert found.items() >= {"images": 60, "failed": 0, "accuracy": 1, "relies_on_clutter": False}.items()
     assert found["accuracy_without_vehicle"] < 0.45
@@ -111,7 +111,7 @@ def test_one_class_that_is_known_by_its_background_fails_the_gate():
                 Image.fromarray(pixels).save(f"{folder}/{index}/{number}.png")
     graphs.save(graphs.affine(weights, [0.01, *[0] * 8, -0.5]), Path("ten.onnx"))
     line = "audit ten --regions ten-regions --model ten.onnx --masks 2 -o steps=1 --out out --fail-on-clutter"
-    assert "It does so for '9'." in command(line, code=3, stream="stdout")
+    assert "the model recognises 9 by the background" in command(line, code=3, stream="stdout")
     assert (summary()["relies_on_clutter"], summary()["flagged_classes"], summary()["kappa"] < 0.2) == (
         True,
         ["9"],
@@ -283,17 +283,17 @@ def test_a_folder_holds_one_way_of_splitting_an_audit():
 
 
 def test_shards_in_one_folder_split_one_list_of_images_which_may_grow():
-    names = sorted(map(str, Path("chips/tank").iterdir()))
-    for manifest, listed in {"a": names[:4], "shifted": names[1:5], "longer": names[:6]}.items():
+    names = sorted(map(str, Path("chips").glob("*/*")))
+    for manifest, listed in {"a": names[:50], "shifted": names[1:51]}.items():
         Path(f"{manifest}.csv").write_text("\n".join(["path", *listed]))
-    audit = f"{AUDIT.replace('chips', '{}.csv')} --out out --shard {{}}/2".format
-    command(audit("a", 0))
+    audit = f"{AUDIT.replace('chips', '{}.csv')} --out out --shard {{}}/2 --limit {{}}".format
+    command(audit("a", 0, 24))
     before = {path: path.read_bytes() for path in Path("out").rglob("*.npy")}
-    assert "holds a shard of other images" in command(audit("shifted", 1), code=1)
+    assert "holds a shard of other images" in command(audit("shifted", 1, 24), code=1)
     assert {path: path.read_bytes() for path in Path("out").rglob("*.npy")} == before
-    assert "examined 1 image" in command(audit("longer", 0))
-    command(audit("longer", 1))
-    assert "6 images" in command("merge out --out out")
+    assert "examined 1 image" in command(audit("a", 0, 41))
+    command(audit("a", 1, 41))
+    assert "41 images" in command("merge out --out out")
 
 
 def test_only_the_images_that_the_user_meant_are_examined():
@@ -327,9 +327,9 @@ def test_a_newer_format_or_a_second_run_is_refused():
     with Records(Path("out/audit.sqlite")):
         assert "another audit is using it" in command(f"{AUDIT} --out out", code=1)
     database = sqlite3.connect("out/audit.sqlite")
-    database.execute("PRAGMA user_version = 3")
+    database.execute("PRAGMA user_version = 4")
     database.close()
-    assert "has format 3" in command(f"{AUDIT} --out out", code=1)
+    assert "has format 4" in command(f"{AUDIT} --out out", code=1)
 
 
 def test_a_wrong_option_fails_the_run_and_does_not_spoil_the_folder():
@@ -354,6 +354,6 @@ def test_a_manifest_gives_labels_regions_and_boxes_and_its_maps_stay_in_the_fold
 @pytest.mark.parametrize(("model", "flagged"), [("gapnet", False), ("clutter", True)])
 @pytest.mark.parametrize("regions", ["--regions {}/mstar/test_regions", ""])
 def test_mstar_models(model, flagged, regions, data):
-    options = f"{regions.format(data)} --limit 150 --masks 3 -o steps=1 --out out"
+    options = f"{regions.format(data)} --limit 400 --no-maps --out out"
     command(f"audit {data}/mstar/test --model {data}/models/mstar_{model}.onnx {options}")
-    assert summary()["relies_on_clutter"] is flagged
+    assert (summary()["relies_on_clutter"], summary()["verdict"]) == (flagged, "fail" if flagged else "pass")

@@ -29,10 +29,12 @@ def examples(text):
 def test_the_examples_run_in_the_demos_folder(page, server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save_samples(tmp_path)
-    save_data_set(tmp_path, 13 if "--fail-on-clutter\n" in PAGES[page] else 1)
+    save_data_set(tmp_path, 15 if re.search("--fail-on-clutter\n|--gate ", PAGES[page]) else 1)
     for language, code in examples(PAGES[page]):
         if language == "python":
             exec(code.replace("127.0.0.1:50051", server.address), {})
+        elif code.startswith("# gate.toml"):
+            Path("gate.toml").write_text(code)
         elif language == "toml":
             Path("simulated.toml").write_text(code)
             assert masklight.load("simulated.onnx").labels == tomllib.loads(code)["labels"]
@@ -51,7 +53,10 @@ def test_every_link_leads_to_a_file_and_a_heading():
             assert target.exists(), (page.name, path)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", PAGES[target], re.MULTILINE)
-                assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (page.name, anchor)
+                assert anchor in [heading.lower().replace(" ", "-").replace("'", "") for heading in headings], (
+                    page.name,
+                    anchor,
+                )
 
 
 def test_every_option_is_in_the_manual():

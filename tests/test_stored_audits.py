@@ -27,20 +27,43 @@ def maps(folder):
     return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*.npy")}
 
 
-def test_a_finished_audit_opens_whole_and_its_outputs_are_written_again():
+def changed_keys(old, new):
+    if not isinstance(old, dict):
+        return [] if old == new or old == pytest.approx(new, abs=1e-12) else [""]
+    return [f"{key}.{inner}".strip(".") for key in old for inner in changed_keys(old[key], new[key])]
+
+
+def assert_opens_whole(folder, changed):
+    assert Path(folder, "results.csv").read_bytes() == Path("as-stored/results.csv").read_bytes()
+    old, new = (json.loads(Path(each, "summary.json").read_text()) for each in ("as-stored", folder))
+    reworded = [key for key in changed_keys(old, new) if not key.endswith("inconclusive_because")]
+    assert (reworded, new["verdict"]) == (changed, "inconclusive")
+    assert "without the background swap" in new["checks"][1]["reason"]
+    assert (len(maps(folder)), maps(folder)) == (6, maps("as-stored"))
+    assert Path(folder, "report.html").read_text().count("<article data-name=") == 5
+
+
+@pytest.mark.parametrize("line", [AUDIT, "report whole"])
+def test_a_finished_audit_opens_whole_and_its_outputs_are_written_again(line):
     Path("whole/results.csv").unlink()
-    assert "examined 0 images" in command(AUDIT)
-    assert Path("whole/results.csv").read_bytes() == Path("as-stored/results.csv").read_bytes()
-    old, new = (json.loads(Path(folder, "summary.json").read_text()) for folder in ("as-stored", "whole"))
-    assert [key for key in old if old[key] != new[key]] == ["rule", "version"]
-    assert (len(maps("whole")), maps("whole")) == (6, maps("as-stored"))
+    assert "6 images, 1 failed" in command(line)
+    assert_opens_whole("whole", ["rule", "version"])
 
 
-@pytest.mark.parametrize("out", ["shards", "elsewhere"])
-def test_its_shards_merge(out):
-    before = maps("shards")
-    assert "6 images, 1 failed" in command(f"merge shards --out {out}")
-    assert maps(out) == before
+@pytest.mark.parametrize(("line", "out"), [("merge shards --out new", "new"), ("report shards", "shards")])
+def test_its_shards_merge(line, out):
+    assert "examined 0 images" in command(f"{AUDIT.removesuffix('whole')} shards --shard 1/2")
+    command(line)
+    assert_opens_whole(out, ["format", "rule", "version"])
+
+
+def test_a_new_audit_keeps_its_keys_and_columns_and_can_be_compared_with_it():
+    command(AUDIT.replace("whole", "new"))
+    old, new = (json.loads(Path(each, "summary.json").read_text()) for each in ("whole", "new"))
+    assert "accuracy" not in changed_keys(old | {"faithfulness": {}}, new)  # which looks each key up
+    old, new = (Path(each, "results.csv").read_text().partition("\n")[0].split(",") for each in ("whole", "new"))
+    assert [column for column in new if column in old] == old
+    assert "5 images in both" in command("diff whole new")
 
 
 def test_nothing_of_this_version_is_added_to_it():

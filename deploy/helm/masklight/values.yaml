@@ -76,4 +76,5 @@ audit:
   arguments: []
   merge: false  # set it once the shards are done
   failOnClutter: false
+  mergeArguments: []  # such as --gate, --junit and --group-by
   claimName: masklight-data  # writable by all the pods at once

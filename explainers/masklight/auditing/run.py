@@ -95,8 +95,8 @@ def _is_whole(record: Record, records: Records) -> bool:
 def _is_of_another_version(records: Records, settings: dict[str, Any], examiner: Examiner) -> bool:
     """Refuses results that differ in anything else."""
     stored = _with_whole_digest(records.note("settings"), examiner)
-    of_this_version = {key: settings[key] for key in OF_THE_VERSION}
-    refuse_other_settings(records.path, {"choice of maps": True} | stored | of_this_version, settings)
+    if set(differences(as_now := {"choice of maps": True} | stored, settings)) - OF_THE_VERSION:
+        refuse_other_settings(records.path, as_now, settings)
     return bool(differences(stored, settings))
 
 

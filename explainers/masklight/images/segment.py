@@ -19,7 +19,7 @@ SHADOW_GAP = 12  # pixels between the two blobs, at most: the far side of a hull
 
 
 def target_and_shadow(brightness: Floats) -> tuple[Booleans, Booleans]:
-    """A strong bright blob near the centre, and the strongest dark one that adjoins it."""
+    """A strong bright blob near the centre, and the dark one that is strongest beside it."""
     smooth = ndimage.gaussian_filter(brightness, SMOOTHING)
     deviation = smooth - np.median(smooth)
     spread = 1.4826 * np.median(np.abs(deviation))
@@ -31,8 +31,8 @@ def target_and_shadow(brightness: Floats) -> tuple[Booleans, Booleans]:
     target = _best(blobs, central * (whole >= LIGHTEST_VEHICLE * whole.max()))
 
     blobs = _blobs(deviation < DARK * spread)
-    adjoining = _totals(blobs, ndimage.maximum_filter(target, 2 * SHADOW_GAP + 1)) > 0
-    return target, _best(blobs, _totals(blobs, -deviation) * adjoining)
+    near = ndimage.maximum_filter(target, 2 * SHADOW_GAP + 1)
+    return target, _best(blobs, _totals(blobs, -deviation * near))
 
 
 def _without_lines(deviation: Floats, least: float) -> Floats:

@@ -47,6 +47,9 @@ spec:
             {{- if $audit.failOnClutter }}
             - --fail-on-clutter
             {{- end }}
+            {{- range $audit.mergeArguments }}
+            - {{ quote . }}
+            {{- end }}
             {{- end }}
             - {{ printf "--out=%s" $out | quote }}
           volumeMounts:

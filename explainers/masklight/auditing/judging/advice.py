@@ -11,8 +11,8 @@ LOCAL_SHARE = 0.5  # from which on a cause counts as lying in one place
 MOST_NAMED = 5
 REMEDIES = {
     "local": (
-        "Find what the red spot is in this class's training chips. Remove it from them, or add it to every class "
-        "alike, and train again."
+        "Look in this class's training chips for what the report marks in red. Remove it from them, or add it to every "
+        "class alike, and train again."
     ),
     "spread": (
         "Look for what differs in how this class was collected or processed: site, sensor, filtering or compression. "

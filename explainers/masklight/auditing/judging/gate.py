@@ -55,6 +55,8 @@ def read_gate(source: GateSource | None) -> Gate:
         gate = Gate.parse(values)
     except (tomllib.TOMLDecodeError, MasklightError) as failure:
         raise AuditError(f"{name}: {failure}") from None
+    if isinstance(source, str | os.PathLike) and gate == Gate():
+        raise AuditError(f"{name}: it has no limits; give some, such as accuracy = 0.9 under [min]")
     for key in (*gate.min, *gate.max.keys() - {"pull"}, *gate.each_class.min, *gate.each_class.max):
         if key not in FIGURES and not key.startswith(tuple(f"{group}." for group in BY_REGION)):
             known = ", ".join([*FIGURES, *(f"{group}.REGION" for group in BY_REGION)])

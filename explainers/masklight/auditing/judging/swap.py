@@ -7,10 +7,16 @@ from masklight.auditing.judging.clutter import MOST_LEFT_OUT
 from masklight.auditing.judging.pull import Pull
 
 MOST_PULL = 0.1
-RULED_OUT = 2  # a pass rules out this many times the limit
+MARGIN = 0.1
 MOST_CONTROL_DROP = 0.15
-FEWEST_BACKGROUNDS = 15  # fewer can't rule that out even if none of them pulls
+FEWEST_BACKGROUNDS = 13  # fewer can't give a pass even if none of them pulls
+USUAL_BACKGROUNDS = 40
 NOT_RUN = "an earlier version stored this audit, without the background swap; run it again into a new folder"
+
+
+def ruled_out(limit: float) -> float:
+    """The pull that a pass excludes. To exclude all above the limit itself would take hundreds of chips a class."""
+    return limit + MARGIN
 
 
 def doubt_of_composites(means: Mapping[str, float]) -> str | None:
@@ -42,15 +48,16 @@ def _check(label: str, pull: Pull | None, limit: float) -> Check:
         return Check(SWAP, label, "inconclusive", "none of its backgrounds could be tried under another vehicle")
     low, high = pull.interval
     status: Status = "inconclusive"
+    more = f"audit {max(USUAL_BACKGROUNDS, 2 * pull.backgrounds):,} or more images of the class"
     if low > limit:
         status, reason = "fail", f"its backgrounds turn {pull.value:.0%} of other vehicles into this class"
-    elif pull.value <= limit and high < max(RULED_OUT * limit, limit + MOST_PULL):
+    elif pull.value <= limit and high < ruled_out(limit):
         status, reason = "pass", f"its pull is {pull.value:z.0%}, within the limit of {limit:.0%}"
     elif pull.value > limit:
         reason = (
             f"its pull of {pull.value:.0%} is over the limit of {limit:.0%}, but with {pull.backgrounds:,} backgrounds "
-            "that may be chance; audit more images"
+            f"that may be chance; {more}"
         )
     else:
-        reason = f"with {pull.backgrounds:,} backgrounds its pull could be as high as {high:.0%}; audit more images"
+        reason = f"with {pull.backgrounds:,} backgrounds its pull could be as high as {high:.0%}; {more}"
     return Check(SWAP, label, status, reason, pull.value, pull.interval)

@@ -17,9 +17,7 @@ ILLUSTRATED_FINDINGS = 20
 
 def render_report(records: Records, tally: Tally, summary: dict[str, Any], failures: list[Record]) -> str:
     loader = jinja2.PackageLoader(__package__)
-    templates = jinja2.Environment(
-        loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.ChainableUndefined
-    )
+    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.ChainableUndefined)
     for name, form in {"percent": "z.0%", "fine_percent": "z.1%", "figure": "z.2f", "count": ","}.items():
         templates.filters[name] = lambda value, form=form: (
             format(value, form) if isinstance(value, int | float) else "–"
