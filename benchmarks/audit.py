@@ -8,6 +8,7 @@ import resource
 import subprocess
 import tempfile
 import time
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -69,16 +70,20 @@ def segmentation(model, images, regions, skip):
 @data.images_option
 @data.regions_option
 @click.option("--run", "runs", multiple=True, type=click.Choice(RUNS), default=list(RUNS))
-def speed(model, images, regions, runs):
-    """The whole command on every chip. The bare rate is taken before and after each run."""
+@click.option("--rounds", default=5)
+def speed(model, images, regions, runs, rounds):
+    """The whole command on every chip, as medians. The bare rate is taken before and after each run."""
     tensor = inputs_of(masklight.load(model), data.stratified(images, 1)[0]).chip.tensor
-    bare, rows = {"bare": functools.partial(bare_forwards(model, tensor), 4000)}, []
-    for name in runs:
-        before = medians(bare, 3)["bare"]
+    bare, measured = {"bare": functools.partial(bare_forwards(model, tensor), 4000)}, defaultdict(list)
+    before = medians(bare, 3)["bare"]
+    for name in runs * rounds:
         found, seconds, megabytes = audit(images, model, *RUNS[name].format(regions).split())
-        bare_seconds = np.mean([before, medians(bare, 3)["bare"]]) / 4000 * found["forwards"]
-        figures = [found["forwards"] / found["images"], seconds, seconds / bare_seconds, megabytes]
-        rows.append([name, *map(format, figures, (".1f", ".0f", ".2f", ".0f"))])
+        after = medians(bare, 3)["bare"]
+        bare_seconds, before = (before + after) / 2 / 4000 * found["forwards"], after
+        measured[name].append([found["forwards"] / found["images"], seconds, seconds / bare_seconds, megabytes])
+    rows = [
+        [name, *map(format, np.median(each, axis=0), (".1f", ".0f", ".2f", ".0f"))] for name, each in measured.items()
+    ]
     headers = ["run", "forwards a chip", "seconds", "× bare forwards", "peak MB"]
     show(f"{model.stem}, {found['images']:,} chips", headers, rows)
 

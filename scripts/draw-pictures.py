@@ -1,4 +1,7 @@
-"""Draw the manual's pictures from the demo's models and chips, with Chromium at hand: python scripts/draw-pictures.py"""
+"""Draw the manual's pictures from the demo's models and chips, with Chromium at hand.
+
+python scripts/draw-pictures.py
+"""
 
 import contextlib
 import shutil

@@ -36,7 +36,7 @@ def measure(model, images, **options):
 
 
 def main():
-    auto.FEEDBACK = (0, 0, 0)
+    auto.FEEDBACK, auto.SPLIT_AGAIN = (0, 0, 0), 1
     rng = np.random.default_rng(7)
     chips = [simulate(label, rng).pixels for label in itertools.islice(itertools.cycle(LABELS), IMAGES)]
     with tempfile.TemporaryDirectory() as folder:

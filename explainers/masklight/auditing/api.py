@@ -2,18 +2,19 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
 from masklight.auditing import run
-from masklight.auditing.examine import make_examiner
+from masklight.auditing.examine import Examiner
 from masklight.auditing.judging.gate import Gate, GateSource, read_gate
 from masklight.auditing.listed import listed_items
 from masklight.auditing.manifest import SYNONYMS, column_name, read_manifest
 from masklight.auditing.order import sample
+from masklight.auditing.plan import make_plan
 from masklight.auditing.records import finished_audit
 from masklight.auditing.result import AuditResult
+from masklight.auditing.served import as_model
 from masklight.auditing.sources import SHARDS, WHOLE, AuditError, Item, read_folder, with_regions
 from masklight_api import Explainer
 from masklight_api.options import EvaluateKeywords, Image
@@ -52,25 +53,24 @@ def audit(
     if shard and (gate is not None or group_by):
         raise AuditError("one shard has no figures; give the gate and the column to group by when you merge")
     limits = read_gate(gate)
-    examiner = make_examiner(model, {"method": method, **options}, maps=maps)
+    plan = make_plan(model.info(), {"method": method, **options}, maps=maps)
     if isinstance(images, str | os.PathLike):
         if labels is not None or not isinstance(regions, str | os.PathLike | None):
             raise AuditError("labels: lists of labels and regions go with a list of images, not with a folder or file")
         items = _stored_items(Path(images), Path(regions) if regions else None, out)
     else:
         listed_regions = None if isinstance(regions, str | os.PathLike) else regions
-        items = listed_items(images, labels, listed_regions, examiner.model.labels)
+        items = listed_items(images, labels, listed_regions, plan.model.labels)
     _refuse_to_overwrite(out)
     if isinstance(regions, str | os.PathLike):
         items = with_regions(items, Path(regions))
     column = _column(group_by, (item.columns for item in items))
     source = os.fspath(images) if isinstance(images, str | os.PathLike) else f"a list of {len(items):,} images"
-    items = sample(items, examiner.seed, limit)
+    items = sample(items, plan.seed, limit)
     database = out / (f"shard-{shard[0]}-of-{shard[1]}.sqlite" if shard else WHOLE)
     with model.stopped_on_leaving() as stop:
-        examined = run.run(
-            replace(examiner, stop=stop), items, source, shard or (0, 1), database, concurrency, progress_bar
-        )
+        examiner = Examiner(model, as_model(model, plan.model), plan, stop)
+        examined = run.run(examiner, items, source, shard or (0, 1), database, concurrency, progress_bar)
     return AuditResult(out, examined, None) if shard else _finish(out, examined, limits, column)
 
 

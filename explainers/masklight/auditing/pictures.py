@@ -3,6 +3,7 @@
 import io
 import math
 
+import imagecodecs
 import numpy as np
 from PIL import Image
 
@@ -25,7 +26,9 @@ def thumbnail_and_regions(chip: Chip, regions: Regions | None) -> tuple[bytes, b
         int(seen.column_start * columns) : math.ceil(seen.column_stop * columns),
     ]
     numbers = np.zeros(backdrop.picture.shape[:2], np.uint8) if backdrop.regions is None else backdrop.regions
-    return _small(Image.fromarray(backdrop.picture[part]).convert("L")), _small(Image.fromarray(numbers[part]), "PNG")
+    picture = backdrop.picture[part]
+    grey = picture if picture.ndim == 2 else np.asarray(Image.fromarray(picture).convert("L"))
+    return _jpeg(grey), bytes(imagecodecs.png_encode(_small(numbers[part], Image.Resampling.NEAREST), 1))
 
 
 def encoded(picture: Floats, saliency: Floats | None = None) -> bytes:
@@ -33,7 +36,7 @@ def encoded(picture: Floats, saliency: Floats | None = None) -> bytes:
     if saliency is not None:
         colours = overlay(resize(saliency, (picture.shape[0], picture.shape[1])))
         picture = colours[..., :3] * colours[..., 3:] + picture[..., None] * (1 - colours[..., 3:])
-    return _small(Image.fromarray((255 * picture).round().astype(np.uint8)))
+    return _jpeg((255 * picture).round().astype(np.uint8))
 
 
 def decoded(content: bytes) -> Array:
@@ -50,7 +53,12 @@ def outline(regions: Array) -> str:
     return "".join(runs)
 
 
-def _small(picture: Image.Image, format: str = "JPEG") -> bytes:
-    picture.thumbnail((THUMBNAIL, THUMBNAIL), Image.Resampling.NEAREST if format == "PNG" else Image.Resampling.BICUBIC)
-    picture.save(file := io.BytesIO(), format, quality=85, compress_level=1)
-    return file.getvalue()
+def _jpeg(picture: Array) -> bytes:
+    return bytes(imagecodecs.jpeg8_encode(_small(picture, Image.Resampling.BICUBIC), 85))
+
+
+def _small(picture: Array, resampling: Image.Resampling) -> Array:
+    if max(picture.shape) > THUMBNAIL:
+        (image := Image.fromarray(picture)).thumbnail((THUMBNAIL, THUMBNAIL), resampling)
+        picture = np.asarray(image)
+    return np.ascontiguousarray(picture)

@@ -13,6 +13,7 @@ from masklight.auditing.folder import check_folder, claim_folder, claim_listing,
 from masklight.auditing.order import blocks_of
 from masklight.auditing.records import Outcome, Record, Records
 from masklight.auditing.sources import SHARDS, WHOLE, AuditError, Item
+from masklight_api import ModelInfo
 from masklight_api.explainer import with_progress_bar
 from masklight_api.parallel import ordered_map
 
@@ -29,7 +30,7 @@ def run(
     progress_bar: bool | None,
 ) -> int:
     """Examine this shard's items that the database lacks, and return how many those were."""
-    settings = examiner.settings | {
+    settings = examiner.plan.settings | {
         "source of regions": "given" if any(item.has_region for item in items) else "segmentation"
     }
     if not database.exists():
@@ -39,7 +40,7 @@ def run(
     listing = hashlib.sha256("\n".join(item.name for item in items).encode()).hexdigest()
     finished = {"shard": shard[0], "shards": shard[1], "images": listing}
     with Records(database) as records:
-        if records.has_results and _is_of_another_version(records, settings, examiner):
+        if records.has_results and _is_of_another_version(records, settings, examiner.plan.model):
             _refuse_to_add(records, items, finished)
             return 0
         earlier = {record.name: record.fingerprint for record in records if not record.error}
@@ -83,18 +84,18 @@ def _outcomes(
         return [(item, outcomes.get(item.name)) for item in task[0]]
 
     tried = itertools.chain.from_iterable(ordered_map(try_block, map(with_stored, blocks), concurrency))
-    if not examiner.maps:
+    if not examiner.plan.maps:
         return (outcome for _, outcome in tried)
-    return ordered_map(lambda each: each[1] and examiner.with_maps(each[0], each[1]), tried, concurrency)
+    return ordered_map(lambda each: each[1] and examiner.add_maps(each[0], each[1]), tried, concurrency)
 
 
 def _is_whole(record: Record, records: Records) -> bool:
     return not record.has_map or records.map_path(record.name).exists()
 
 
-def _is_of_another_version(records: Records, settings: dict[str, Any], examiner: Examiner) -> bool:
+def _is_of_another_version(records: Records, settings: dict[str, Any], model: ModelInfo) -> bool:
     """Refuses results that differ in anything else."""
-    stored = _with_whole_digest(records.note("settings"), examiner)
+    stored = _with_whole_digest(records.note("settings"), model)
     if set(differences(as_now := {"choice of maps": True} | stored, settings)) - OF_THE_VERSION:
         refuse_other_settings(records.path, as_now, settings)
     return bool(differences(stored, settings))
@@ -115,11 +116,11 @@ def _refuse_to_add(records: Records, items: list[Item], finished: dict[str, Any]
         )
 
 
-def _with_whole_digest(stored: dict[str, Any], examiner: Examiner) -> dict[str, Any]:
+def _with_whole_digest(stored: dict[str, Any], model: ModelInfo) -> dict[str, Any]:
     """Version 0.1.0 stored the digest of the weights alone. The contract is compared in any case."""
-    if stored["model"]["digest"] != examiner.model.weights_digest:
+    if stored["model"]["digest"] != model.weights_digest:
         return stored
-    return stored | {"model": stored["model"] | {"digest": examiner.model.digest}}
+    return stored | {"model": stored["model"] | {"digest": model.digest}}
 
 
 def merge(folders: Sequence[Path], out: Path) -> None:

@@ -83,10 +83,12 @@ def with_regions(items: list[Item], folder: Path) -> list[Item]:
         )
 
     items = [item if item.has_region else with_region(item) for item in items]
-    masks = {item.region.resolve() for item in items if item.region}  # which may lie among the images
-    if twice := [item for item in items if item.region and item.path.resolve() in masks]:
+    could_be_masks = [item for item in items if item.path.suffix.lower() in REGION_FILES]  # lying among the images
+    used = {item.region.resolve() for item in items if item.region and could_be_masks}
+    masks = {item.name for item in could_be_masks if item.path.resolve() in used}
+    if twice := [item for item in items if item.region and item.name in masks]:
         raise AuditError(f"{twice[0].path} could be an image or another's region; keep the regions in a folder apart")
-    items = [item for item in items if not (item.problem and item.path.resolve() in masks)]
+    items = [item for item in items if not (item.problem and item.name in masks)]
     if all(item.problem for item in items):
         raise AuditError(
             f"{folder} has no region file with the stem of an image, such as {Path(items[0].name).stem}.png"

@@ -55,12 +55,15 @@ class InputSpec:
         """[images, channels, height, width] as the model takes it."""
         shape = self.batch_shape(len(images), (images.shape[2], images.shape[3]))
         ordered = images.transpose(0, 2, 3, 1) if self.channels_last else images
-        return (ordered.round() if self.dtype.kind == "u" else ordered).astype(self.dtype).reshape(shape)
+        return (ordered.round() if self.dtype.kind == "u" else ordered).astype(self.dtype, copy=False).reshape(shape)
 
-    def normalise(self, pixels: Floats) -> Floats:
-        """[channels, height, width] pixels in 0..1, red first, as the values that the model gets."""
-        values = ((pixels[::-1] if self.bgr else pixels) * self.scale - _planes(self.mean)) / _planes(self.std)
-        return (values.clip(0, 255) if self.dtype.kind == "u" else values).astype(np.float32)
+    def normalise(self, pixels: Floats, out: Floats | None = None) -> Floats:
+        """[..., channels, height, width] pixels in 0..1, red first, as the values that the model gets."""
+        values: Floats = np.multiply(pixels[..., ::-1, :, :] if self.bgr else pixels, self.scale, out=out)
+        if any(self.mean) or set(self.std) != {1}:
+            values -= _planes(self.mean)
+            values /= _planes(self.std)
+        return (values.clip(0, 255, out=values) if self.dtype.kind == "u" else values).astype(np.float32, copy=False)
 
     def denormalise(self, values: Floats) -> Floats:
         pixels = (values * _planes(self.std) + _planes(self.mean)) / self.scale

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import linalg, ndimage
 from scipy.spatial.distance import cdist
 
-from masklight.core.arrays import Floats
+from masklight.core.arrays import Floats, Integers
 from masklight.estimators.estimate import Estimate
 from masklight.estimators.regression import Ridge
 from masklight.images.scale import full_size
@@ -54,6 +54,13 @@ class FragmentEffects:
         if errors:
             return ridge.estimates(second, np.full(self.count, 1 / self.fragments.labels.size))
         return list(map(Estimate, ridge.coefficients(second)))
+
+
+def share_within(groups: Integers, areas: Floats, effects: Floats) -> float:
+    """The share of a map's variance that lies within groups of its fragments."""
+    density, of_groups = effects / areas, np.bincount(groups, effects) / np.bincount(groups, areas)
+    whole = areas @ (density - effects.sum()) ** 2
+    return float(areas @ (density - of_groups[groups]) ** 2 / whole) if whole else 0
 
 
 def spread_over(fragments: Superpixels, effects: Estimate, smoothing: float = 0, smoothed: float = 0) -> Estimate:

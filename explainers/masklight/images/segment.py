@@ -27,7 +27,8 @@ def target_and_shadow(brightness: Floats) -> tuple[Booleans, Booleans]:
 
     blobs = _blobs(deviation > BRIGHT * spread)
     weight = deviation.clip(0, BRIGHTEST * spread or None)
-    whole, central = _totals(blobs, weight), _totals(blobs, weight * _centrality(blobs.shape))
+    rows, columns = map(_centrality, blobs.shape)
+    whole, central = _totals(blobs, weight), _totals(blobs, weight * rows[:, None] * columns)
     target = _best(blobs, central * (whole >= LIGHTEST_VEHICLE * whole.max()))
 
     blobs = _blobs(deviation < DARK * spread)
@@ -43,14 +44,25 @@ def _without_lines(deviation: Floats, least: float) -> Floats:
     return levelled
 
 
-def _centrality(size: tuple[int, ...]) -> Floats:
-    rows, columns = (np.exp(-0.5 * (np.linspace(-0.5, 0.5, side) / CENTRE_SPREAD) ** 2) for side in size)
-    return np.outer(rows, columns)
+def _centrality(side: int) -> Floats:
+    centrality: Floats = np.exp(-0.5 * (np.linspace(-0.5, 0.5, side, dtype=np.float32) / CENTRE_SPREAD) ** 2)
+    return centrality
 
 
 def _blobs(candidates: Booleans) -> Integers:
-    blobs: Integers = ndimage.label(ndimage.binary_closing(candidates, iterations=2) | candidates)[0]
+    """Numbered, after a closing that bridges gaps of up to four pixels."""
+    closed = ~_dilated(_dilated(~np.pad(_dilated(_dilated(candidates)), 1)))[1:-1, 1:-1]
+    blobs: Integers = ndimage.label(closed | candidates)[0]
     return blobs
+
+
+def _dilated(mask: Booleans) -> Booleans:
+    """By one pixel up, down, left and right. Shifting is many times as fast as SciPy's morphology."""
+    wider = mask.copy()
+    for plane, before in ((wider, mask), (wider.T, mask.T)):
+        plane[1:] |= before[:-1]
+        plane[:-1] |= before[1:]
+    return wider
 
 
 def _totals(blobs: Integers, weight: Floats | Booleans) -> Floats:

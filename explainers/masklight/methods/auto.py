@@ -15,7 +15,7 @@ from masklight.core.arrays import Booleans, Floats
 from masklight.core.call import reserving
 from masklight.core.errors import InvalidInput
 from masklight.core.schema import Count
-from masklight.estimators.effects import FragmentEffects, spread_over
+from masklight.estimators.effects import FragmentEffects, share_within, spread_over
 from masklight.estimators.estimate import Estimate
 from masklight.estimators.regression import regression_bytes
 from masklight.images.fragments import PIECES, can_split, fragments_of, split
@@ -36,6 +36,7 @@ LEAST_KEPT, MOST_KEPT = 0.62, 0.88  # shares of the fragments
 MOST_LEAN = 0.7  # or the strongest fragments would never be hidden again, and never be told apart
 NECESSITY = 4  # one mask in so many keeps the most, and shows `necessity_fill`
 SPLIT_ABOVE = 2.0  # standard deviations of all effects
+SPLIT_AGAIN = 0.5  # the chance, taken as even, that a rerun splits a fragment that this run did
 COMPRESSION_START = 8  # beyond these log-odds the decision hardly changes, so they are compressed
 FEEDBACK = (2.27, -0.55, 0.5)  # the constants of `feedback`, from scripts/fit-feedback.py
 
@@ -101,6 +102,7 @@ def _in_rounds(subject: Subject, options: AutoOptions, runner: Runner) -> Refine
     fitter = FragmentEffects(fragments_of(subject.chip, options.fragments), tuning.shared)
     kept, log_odds = np.zeros((0, fitter.count), np.float32), np.zeros((0, subject.target_count))
     lean: Floats = np.zeros(fitter.count)
+    origins = np.arange(fitter.count)  # the fragment that each piece was split from
     for number, size in enumerate(_round_sizes()):
         start, log = len(kept), ScoreLog(runner, subject.read_log_odds)
         while True:  # a budget may stop within the round, and then ask for more
@@ -111,7 +113,11 @@ def _in_rounds(subject: Subject, options: AutoOptions, runner: Runner) -> Refine
                 break
             effects = _effects(fitter, kept, log_odds, options, errors=True)
             maps = [
-                _with_feedback(spread_over(fitter.fragments, each, tuning.smoothing, tuning.smoothed), options)
+                _with_feedback(
+                    spread_over(fitter.fragments, each, tuning.smoothing, tuning.smoothed),
+                    options,
+                    share_within(origins, fitter.fragments.areas, each.values),
+                )
                 for each in effects
             ]
             options = yield Maps(maps, log_odds, log_odds=True)
@@ -121,7 +127,7 @@ def _in_rounds(subject: Subject, options: AutoOptions, runner: Runner) -> Refine
         chosen = candidates[np.argsort(-importance[candidates])[: tuning.splits]]
         if len(chosen) and len(kept) < SETTLED:
             pieces, parents = split(fitter.fragments, chosen)
-            fitter, kept = FragmentEffects(pieces, tuning.shared), kept[:, parents]
+            fitter, kept, origins = FragmentEffects(pieces, tuning.shared), kept[:, parents], origins[parents]
             importance = _importance(_effects(fitter, kept, log_odds, options))
         lean = (tuning.lean * importance).clip(-MOST_LEAN, MOST_LEAN)
 
@@ -172,9 +178,11 @@ def _importance(effects: list[Estimate]) -> Floats:
     return importance
 
 
-def _with_feedback(estimate: Estimate, options: AutoOptions) -> Estimate:
+def _with_feedback(estimate: Estimate, options: AutoOptions, from_splits: float) -> Estimate:
+    """`from_splits` is the share of the map's contrast that a rerun lacks unless it splits the same fragments."""
     factor = feedback(FEEDBACK, options.masks, options.fragments)
-    noisier = estimate.with_noise_share(amplified(estimate.noise_share, factor))
+    noise = amplified(estimate.noise_share, factor)
+    noisier = estimate.with_noise_share(noise + max(0, 1 - noise) * from_splits * (1 - SPLIT_AGAIN))
     # The second fit takes its penalty as right, though the first one's noise chose it.
     return replace(noisier, squared_bias=factor * estimate.squared_bias)
 

@@ -108,7 +108,13 @@ def in_model_pixels(region: Booleans, chip: Chip) -> Booleans:
 
 
 def grown(region: Booleans) -> Booleans:
-    wider: Booleans = ndimage.maximum_filter(region, 2 * MARGIN + 1)
+    """By `MARGIN` pixels each way. Shifting is several times as fast as SciPy's filter."""
+    wider = region.copy()
+    for plane in (wider, wider.T):
+        before = plane.copy("K")
+        for step in range(1, MARGIN + 1):
+            plane[step:] |= before[:-step]
+            plane[:-step] |= before[step:]
     return wider
 
 
@@ -122,24 +128,27 @@ class ClutterPatches:
 
     def __init__(self, foreground: Booleans) -> None:
         height, width = foreground.shape
-        sums = np.pad(foreground.cumsum(axis=0).cumsum(axis=1), ((1, 0), (1, 0)))
+        sums = np.zeros((height + 1, width + 1), np.int32)
+        foreground.cumsum(axis=0, dtype=np.int32).cumsum(axis=1, out=sums[1:, 1:])
         for side in range(max(1, min(PATCH, height // 4, width // 4)), 0, -1):
             overlap = sums[side:, side:] - sums[:-side, side:] - sums[side:, :-side] + sums[:-side, :-side]
-            if len(corners := np.argwhere(overlap == 0)):
+            if (clear := overlap == 0).any():
                 break
         else:
             raise NoClutter(
                 f"fill: the objects and their margin of {MARGIN} pixels cover all that the model sees, which leaves no "
                 f"clutter; give tighter regions, with the background named {CLUTTER!r}, or choose another fill"
             )
-        self._corners = corners @ (width, 1)
+        self._corners = np.arange(foreground.size).reshape(height, width)[: len(clear), : clear.shape[1]][clear]
         self._tiles = (-(-height // side), -(-width // side))
-        rows, columns = np.ogrid[:height, :width]
-        self._tile_of_pixel = rows // side * self._tiles[1] + columns // side
-        self._within_tile = rows % side * width + columns % side
+        self._side = side
 
     def tiled(self, image: Floats, rng: np.random.Generator) -> Floats:
         """The image, covered with random patches of its own background."""
         chosen = self._corners[rng.integers(len(self._corners), size=self._tiles)]
-        tiled: Floats = image.reshape(len(image), -1).take(chosen.take(self._tile_of_pixel) + self._within_tile, axis=1)
+        (_, height, width), steps = image.shape, np.arange(self._side)
+        sources = (chosen[:, :, None] + steps).reshape(len(chosen), 1, -1) + width * steps[:, None]
+        tiled: Floats = image.reshape(len(image), -1).take(
+            sources.reshape(-1, sources.shape[2])[:height, :width], axis=1
+        )
         return tiled

@@ -31,8 +31,8 @@ def find_cause(
     cause: Cause, vehicle: Cutout, innocent: Cutout, guilty: Cutout, seed: int
 ) -> tuple[Cause, dict[str, bytes], int]:
     """The cause with its `local_share`, its three pictures, and the forwards that it took."""
-    model, pixels = vehicle.inputs.black_box, [vehicle.on(innocent), vehicle.on(guilty)]
-    before, after = map(model.input.normalise, pixels)
+    model, pixels = vehicle.inputs.black_box, vehicle.on([innocent, guilty])
+    before, after = model.input.normalise(pixels)
     own, other = (resolve_target(index, model.output, model.labels) for index in (cause.was, cause.became))
     chip = replace(vehicle.inputs.chip, tensor=after, pixels=pixels[1], turn_in_doubt=False)
     inputs = replace(vehicle.inputs, chip=chip, named_targets=[other], rival=own)

@@ -1,7 +1,7 @@
 """All that the model is shown of one chip, in one batch: its regions replaced, disturbances, and other backgrounds."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -19,15 +19,16 @@ from masklight.metrics.location import area_shares
 from masklight.metrics.options import MetricOptions
 from masklight.perturbations.fills import Fills, NoClutter
 from masklight.running.inputs import Inputs
-from masklight.running.runner import Runner
 from masklight.running.subject import observe
 
+DISTURBANCES = 4  # two gains, then two shifts
 NO_VEHICLE = "no vehicle lies in the part that the model sees"
 
 
 @dataclass(frozen=True, eq=False)
 class TrialChip:
     record: Record
+    pictures: tuple[bytes, bytes]
     inputs: Inputs
     seed: int
     hidden: dict[str, Booleans]  # what replacing each region hides; empty if none can be replaced
@@ -45,24 +46,55 @@ class TrialChip:
         except NoClutter as reason:
             hidden, warnings = {}, [no_ablations(reason)]
         record = replace(record, area_share=dict(sorted(area.items())), warnings=warnings)
-        return cls(record, inputs, protocol.seed, hidden, fill, Cutout.of(inputs, hidden, area, fills, settings))
+        return cls(
+            record,
+            thumbnail_and_regions(inputs.chip, inputs.regions),
+            inputs,
+            protocol.seed,
+            hidden,
+            fill,
+            Cutout.of(inputs, hidden, area, fills, settings),
+        )
 
-    def run(self, donors: Mapping[str, Cutout]) -> Outcome:
-        chip, model, runner = self.inputs.chip, self.inputs.black_box, Runner(self.inputs)
-        players = players_among(list(self.hidden)) if self.hidden else []
-        objects = frozenset(players) - {CLUTTER}
-        ablated = {name: objects if name == ALL_OBJECTS else frozenset([name]) for name in sorted(self.hidden)}
-        absences = list(dict.fromkeys([*combinations(players), *ablated.values()]))
-        swaps = {name: self.cutout.on(donor) for name, donor in donors.items()} if self.cutout else {}
-        altered = [*with_other_gains(chip.pixels), *shifted(chip.pixels, self.seed), *swaps.values()]
-        outputs = runner.unmasked(np.stack([*map(self._without, absences), *map(model.input.normalise, altered)]))
-        checks = observe(self.inputs, outputs[0]).own_forwards - 1  # it refuses a chip that may be upside down
-        probabilities = model.output.probabilities(outputs)
+    @functools.cached_property
+    def _players(self) -> list[str]:
+        return players_among(list(self.hidden)) if self.hidden else []
 
+    @functools.cached_property
+    def _ablated(self) -> dict[str, Absent]:
+        objects = frozenset(self._players) - {CLUTTER}
+        return {name: objects if name == ALL_OBJECTS else frozenset([name]) for name in sorted(self.hidden)}
+
+    @functools.cached_property
+    def _absences(self) -> list[Absent]:
+        """The first is the chip as it is."""
+        return list(dict.fromkeys([*combinations(self._players), *self._ablated.values()]))
+
+    def forwards(self, donors: int) -> int:
+        return len(self._absences) + DISTURBANCES + (donors if self.cutout else 0)
+
+    def draw(self, donors: Sequence[Cutout], out: Floats) -> None:
+        """The model's inputs: with regions replaced, with other gains, shifted, and on each donor's background."""
+        chip, replaced, altered = self.inputs.chip, out[: len(self._absences)], out[len(self._absences) :]
+        replaced[:] = chip.tensor
+        for image, absent in zip(replaced, self._absences, strict=True):
+            for name in absent:
+                np.copyto(image, self.fill, where=self.hidden[name])
+        altered[:2], altered[2:DISTURBANCES] = with_other_gains(chip.pixels), shifted(chip.pixels, self.seed)
+        if self.cutout:
+            self.cutout.on(donors, altered[DISTURBANCES:])
+        self.inputs.black_box.input.normalise(altered, out=altered)
+
+    def outcome(self, donors: Sequence[str], outputs: Floats) -> Outcome:
+        """From the model's outputs for what `draw` drew."""
+        chip, absences, players, ablated = self.inputs.chip, self._absences, self._players, self._ablated
+        # A chip that may be upside down is refused if its class depends on that.
+        checks = observe(self.inputs, outputs[0]).own_forwards - 1 if chip.turn_in_doubt else 0
+        probabilities = self.inputs.black_box.output.probabilities(outputs)
         by_absence = dict(zip(absences, probabilities, strict=False))
         prediction, *tops = probabilities[[0, *range(len(absences), len(outputs))]].argmax(axis=1).tolist()
         score = {absent: float(row[prediction]) for absent, row in by_absence.items()}
-        empty, seen = by_absence[objects] if players else np.zeros(0), chip.placement.seen
+        empty, seen = by_absence[ablated[ALL_OBJECTS]] if players else np.zeros(0), chip.placement.seen
         record = replace(
             self.record,
             prediction=prediction,
@@ -72,16 +104,10 @@ class TrialChip:
             shapley=shapley_values(players, score),
             empty_confidence=float(empty.max()) if players else None,
             under_gain=tops[:2],
-            under_shift=tops[2:4],
-            swaps=dict(zip(swaps, tops[4:], strict=True)),
-            trial_forwards=runner.forwards + checks,
+            under_shift=tops[2:DISTURBANCES],
+            swaps=dict(zip(donors, tops[DISTURBANCES:], strict=False)),
+            trial_forwards=len(outputs) + checks,
             warnings=chip.notes.warnings + self.record.warnings,
         )
-        thumbnail, regions = thumbnail_and_regions(chip, self.inputs.regions)
+        thumbnail, regions = self.pictures
         return Outcome(record, {}, thumbnail, empty.astype("<f4").tobytes(), {"regions": regions})
-
-    def _without(self, absent: Absent) -> Floats:
-        if not absent:
-            return self.inputs.chip.tensor
-        hidden = functools.reduce(np.logical_or, (self.hidden[name] for name in absent))
-        return np.where(hidden, self.fill, self.inputs.chip.tensor)

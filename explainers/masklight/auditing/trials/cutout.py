@@ -1,6 +1,7 @@
 """A chip taken apart into its vehicle and its background, so that either can go with another chip's."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -31,20 +32,26 @@ class Cutout:
             with contextlib.suppress(NoClutter):
                 vehicle, pixels = hidden[ALL_OBJECTS], inputs.chip.pixels
                 clutter = inputs.black_box.input.denormalise(fills.one("clutter", settings))
-                return cls(inputs, vehicle, np.where(vehicle, clutter, pixels), float(np.median(pixels[:, ~vehicle])))
+                ground = pixels.reshape(len(pixels), -1).compress(~vehicle.ravel(), axis=1).ravel()
+                ground.partition(middle := len(ground) // 2)
+                return cls(inputs, vehicle, np.where(vehicle, clutter, pixels), float(ground[middle]))
         return None
 
-    def on(self, donor: "Cutout") -> Floats:
-        """The pixels of this vehicle on the donor's background, which is brought to this chip's clutter level."""
+    def on(self, donors: Sequence["Cutout"], out: Floats | None = None) -> Floats:
+        """The pixels of this vehicle on each donor's background, which is brought to this chip's clutter level."""
         pixels = self.inputs.chip.pixels
-        gain = self.level / donor.level if min(self.level, donor.level) > 0 else 1
-        return np.where(self.vehicle, pixels, amplified(_fitted(donor.background, self.inputs.size), gain))
+        composites = np.empty((len(donors), *pixels.shape), np.float32) if out is None else out
+        for composite, donor in zip(composites, donors, strict=True):
+            gain = self.level / donor.level if min(self.level, donor.level) > 0 else 1
+            np.multiply(_fitted(donor.background, self.inputs.size), gain, out=composite)
+        clip_to_white(composites, pixels)
+        np.copyto(composites, pixels, where=self.vehicle)
+        return composites
 
 
-def amplified(pixels: Floats, gain: float) -> Floats:
-    """White stays the limit, unless the pixels are those of a preprocessed tensor, which may lie beyond it."""
-    limited: Floats = np.minimum(pixels * np.float32(gain), max(1, pixels.max()))
-    return limited
+def clip_to_white(altered: Floats, original: Floats) -> Floats:
+    """In place. The pixels of a tensor that was sent preprocessed may lie beyond 1."""
+    return altered.clip(None, max(1, original.max()), out=altered)
 
 
 def _fitted(pixels: Floats, size: Size) -> Floats:

@@ -2,6 +2,7 @@
 
 import io
 
+import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
@@ -10,12 +11,12 @@ from masklight.core.limits import Limits
 from masklight.images.formats.decoding import decoding, upright
 from masklight.images.samples import Samples
 
-PNG_BIT_DEPTH = 24  # its place in the file
+PNG_BIT_DEPTH, PNG_COLOUR_TYPE = 24, 25  # their places in the file
+WITH_PALETTE = 3
 
 
 def read_png(content: bytes, limits: Limits) -> Samples:
-    import imagecodecs  # Pillow would reduce 16-bit colour to 8 bits
-
+    """Not decoded by Pillow, which would reduce 16-bit colour to 8 bits."""
     image = PngImagePlugin.PngImageFile(io.BytesIO(content))
     bands = 1 if image.mode in ("1", "L", "I;16") and "transparency" not in image.info else 4
     with decoding(image.size, bands * -(-content[PNG_BIT_DEPTH] // 8), limits):
@@ -25,8 +26,10 @@ def read_png(content: bytes, limits: Limits) -> Samples:
 
 def read_palette_indices(content: bytes) -> Array | None:
     """None for a PNG file without a palette."""
+    if content[PNG_COLOUR_TYPE] != WITH_PALETTE:
+        return None
     image = PngImagePlugin.PngImageFile(io.BytesIO(content))
-    return upright(np.asarray(image), _png_orientation(image, content)) if image.mode == "P" else None
+    return upright(np.asarray(image), _png_orientation(image, content))
 
 
 def _png_orientation(image: PngImagePlugin.PngImageFile, content: bytes) -> object:
