@@ -179,11 +179,13 @@ def test_the_audit_runs_as_the_chart_renders_it(tmp_path):
     save_samples(tmp_path / "models")
     save_data_set(tmp_path / "data", 2)
     audit = "enabled=true merge=true shards=2 model=simulated.onnx images=chips regions=regions arguments={--masks=9}"
+    audit += f" mergeArguments={{--junit={tmp_path}/audit.xml}}"
     shard, merge = containers(",".join([f"mountRoot={tmp_path}", *(f"audit.{each}" for each in audit.split())]), "Job")
     for container, index in ((shard, "0"), (shard, "1"), (merge, "")):
         arguments = [each.replace("$(SHARD)", index) for each in container["args"]]
         subprocess.run([*MASKLIGHT, *arguments], env=os.environ | environment(container), check=True)
     assert json.loads((tmp_path / "data/audit/summary.json").read_text())["images"] == 8
+    assert "images are too few" in (tmp_path / "audit.xml").read_text()
 
 
 def test_the_service_monitor_selects_the_service():

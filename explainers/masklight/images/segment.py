@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from masklight.core.arrays import Booleans, Floats, Integers
+from masklight.images.morphology import closed, filled, grown
 
 SMOOTHING = 2.0  # pixels: enough to average speckle out
 BRIGHT, DARK = 3.0, -1.5  # robust standard deviations from the clutter's level
@@ -21,8 +22,8 @@ SHADOW_GAP = 12  # pixels between the two blobs, at most: the far side of a hull
 def target_and_shadow(brightness: Floats) -> tuple[Booleans, Booleans]:
     """A strong bright blob near the centre, and the dark one that is strongest beside it."""
     smooth = ndimage.gaussian_filter(brightness, SMOOTHING)
-    deviation = smooth - np.median(smooth)
-    spread = 1.4826 * np.median(np.abs(deviation))
+    deviation = smooth - _median(smooth)
+    spread = 1.4826 * _median(np.abs(deviation))
     deviation = _without_lines(_without_lines(deviation, LINE * spread).T, LINE * spread).T
 
     blobs = _blobs(deviation > BRIGHT * spread)
@@ -32,13 +33,20 @@ def target_and_shadow(brightness: Floats) -> tuple[Booleans, Booleans]:
     target = _best(blobs, central * (whole >= LIGHTEST_VEHICLE * whole.max()))
 
     blobs = _blobs(deviation < DARK * spread)
-    near = ndimage.maximum_filter(target, 2 * SHADOW_GAP + 1)
+    near = grown(target, SHADOW_GAP)
     return target, _best(blobs, _totals(blobs, -deviation * near))
+
+
+def _median(smooth: Floats) -> float:
+    """Of every other row and column, since neighbours are alike."""
+    values = np.sort(smooth[::2, ::2], axis=None)
+    return float(values[len(values) // 2])
 
 
 def _without_lines(deviation: Floats, least: float) -> Floats:
     """Levels the rows that are bright or dark from edge to edge, as interference and lost pulses make them."""
-    ordered, quarter = np.sort(deviation, axis=1), deviation.shape[1] // 4
+    ordered = np.sort(deviation[:, ::2], axis=1)
+    quarter = ordered.shape[1] // 4
     low, middle, high = ordered[:, [quarter, 2 * quarter, -1 - quarter]].T
     levelled: Floats = deviation - (middle * ((low > least) | (high < -least)))[:, None]
     return levelled
@@ -50,19 +58,8 @@ def _centrality(side: int) -> Floats:
 
 
 def _blobs(candidates: Booleans) -> Integers:
-    """Numbered, after a closing that bridges gaps of up to four pixels."""
-    closed = ~_dilated(_dilated(~np.pad(_dilated(_dilated(candidates)), 1)))[1:-1, 1:-1]
-    blobs: Integers = ndimage.label(closed | candidates)[0]
+    blobs: Integers = ndimage.label(closed(candidates))[0]
     return blobs
-
-
-def _dilated(mask: Booleans) -> Booleans:
-    """By one pixel up, down, left and right. Shifting is many times as fast as SciPy's morphology."""
-    wider = mask.copy()
-    for plane, before in ((wider, mask), (wider.T, mask.T)):
-        plane[1:] |= before[:-1]
-        plane[:-1] |= before[1:]
-    return wider
 
 
 def _totals(blobs: Integers, weight: Floats | Booleans) -> Floats:
@@ -77,5 +74,5 @@ def _best(blobs: Integers, scores: Floats) -> Booleans:
         return np.zeros(blobs.shape, bool)
     blob: Booleans = blobs == best
     box = ndimage.find_objects(blobs, best)[-1]
-    blob[box] = ndimage.binary_fill_holes(blob[box])
+    blob[box] = filled(blob[box])
     return blob

@@ -8,10 +8,11 @@ from masklight.core.arrays import Booleans
 from masklight.core.call import reserving
 from masklight.core.errors import InvalidInput
 from masklight.images.chip import Chip
+from masklight.images.morphology import grown
 from masklight.images.regions import CLUTTER, Regions
 from masklight.metrics.options import MetricOptions
 from masklight.perturbations.dense import DenseMasks
-from masklight.perturbations.fills import NoClutter, grown, in_model_pixels
+from masklight.perturbations.fills import MARGIN, NoClutter, in_model_pixels
 from masklight.running.runner import Runner
 from masklight.running.subject import Subject
 from masklight_api import Ablation
@@ -53,5 +54,6 @@ def hidden_pixels(chip: Chip, regions: Regions) -> dict[str, Booleans]:
             f"region: ablation calls all objects together {ALL_OBJECTS!r}; give that region another name"
         )
     occupied = np.logical_or.reduce(list(objects.values()))
-    hidden = {name: mask | (grown(mask) & ~occupied) for name, mask in objects.items()}
-    return hidden | {ALL_OBJECTS: grown(occupied), CLUTTER: ~grown(occupied)}
+    hidden = {name: mask | (grown(mask, MARGIN) & ~occupied) for name, mask in objects.items()}
+    together = np.logical_or.reduce(list(hidden.values()))
+    return hidden | {ALL_OBJECTS: together, CLUTTER: ~together}

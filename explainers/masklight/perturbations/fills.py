@@ -13,6 +13,7 @@ from masklight.core.call import checkpoint, reserving
 from masklight.core.errors import InvalidInput
 from masklight.core.schema import AnyCase, Schema
 from masklight.images.chip import Chip
+from masklight.images.morphology import grown
 from masklight.images.regions import CLUTTER, Regions, segmented
 from masklight.perturbations.masks import GROUPS
 from masklight.perturbations.synthetic import cloud, ground
@@ -107,20 +108,9 @@ def in_model_pixels(region: Booleans, chip: Chip) -> Booleans:
         return chip.placement.to_model(region) > 0
 
 
-def grown(region: Booleans) -> Booleans:
-    """By `MARGIN` pixels each way. Shifting is several times as fast as SciPy's filter."""
-    wider = region.copy()
-    for plane in (wider, wider.T):
-        before = plane.copy("K")
-        for step in range(1, MARGIN + 1):
-            plane[step:] |= before[:-step]
-            plane[:-step] |= before[step:]
-    return wider
-
-
 def _foreground(chip: Chip, regions: Regions | None) -> Booleans:
     known = regions if regions and regions.objects else segmented(chip)
-    return grown(in_model_pixels(known.union(known.objects), chip))
+    return grown(in_model_pixels(known.union(known.objects), chip), MARGIN)
 
 
 class ClutterPatches:

@@ -51,7 +51,7 @@ class Cutout:
 
 def clip_to_white(altered: Floats, original: Floats) -> Floats:
     """In place. The pixels of a tensor that was sent preprocessed may lie beyond 1."""
-    return altered.clip(None, max(1, original.max()), out=altered)
+    return altered.clip(-np.inf, max(1, original.max()), out=altered)
 
 
 def _fitted(pixels: Floats, size: Size) -> Floats:

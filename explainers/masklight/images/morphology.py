@@ -1,0 +1,49 @@
+"""Binary morphology by shifting, which on chips is several times as fast as SciPy's."""
+
+import numpy as np
+from scipy import ndimage
+
+from masklight.core.arrays import Booleans
+
+
+def grown(mask: Booleans, pixels: int) -> Booleans:
+    """Dilated by a square, so many pixels each way."""
+    height, width = mask.shape
+    wider = np.zeros((height, width + pixels), bool)  # the spare columns keep one row from growing into the next
+    wider[:, :width] = mask
+    line = wider.ravel()
+    for stride in (1, width + pixels):
+        before = line.copy()
+        for step in range(stride, (pixels + 1) * stride, stride):
+            line[step:] |= before[:-step]
+            line[:-step] |= before[step:]
+    return wider[:, :width]
+
+
+def closed(mask: Booleans) -> Booleans:
+    """With gaps of up to four pixels bridged."""
+    return mask | ~_by_a_diamond(~_framed(_by_a_diamond(mask)))[1:-1, 1:-1]
+
+
+def filled(mask: Booleans) -> Booleans:
+    """Without holes."""
+    inside: Booleans = ndimage.label(~_framed(mask))[0][1:-1, 1:-1] != 1
+    return inside
+
+
+def _by_a_diamond(mask: Booleans) -> Booleans:
+    """Dilated by two steps up, down, left or right."""
+    wider = mask.copy()
+    for _ in range(2):
+        before = wider.copy()
+        for plane, old in ((wider, before), (wider.T, before.T)):
+            plane[1:] |= old[:-1]
+            plane[:-1] |= old[1:]
+    return wider
+
+
+def _framed(mask: Booleans) -> Booleans:
+    """With an empty pixel all round."""
+    framed = np.zeros((mask.shape[0] + 2, mask.shape[1] + 2), bool)
+    framed[1:-1, 1:-1] = mask
+    return framed
