@@ -147,7 +147,7 @@ def test_an_audit_finds_a_function_that_reads_the_clutter(tmp_path):
     )
     assert result.verdict == "fail"
     assert [(each.label, each.test, each.effect) for each in result.findings] == [
-        (label, "clutter", 1) for label in ("dark", "bright")
+        (label, "clutter", 1) for label in (None, "dark", "bright")
     ]
 
 

@@ -9,6 +9,7 @@ from masklight.auditing.records import Cause
 HEADLINES = {"pass": "Passed", "fail": "Failed", "inconclusive": "Not enough evidence"}
 LOCAL_SHARE = 0.5  # from which on a cause counts as lying in one place
 MOST_NAMED = 5
+NO_FIELDING = "Don't field this model."
 REMEDIES = {
     "local": (
         "Look in this class's training chips for what the report marks in red. Remove it from them, or add it to every "
@@ -49,9 +50,15 @@ def reason_and_next_step(checks: Sequence[Check], kinds: Mapping[str, str]) -> t
         return f"{_for_class(deciding[0])}{deciding[0].reason}.{more}", "Improve the model there, or change the gate."
     strongest = sorted(shortcuts, key=lambda check: -(check.effect or 0))
     named = list(dict.fromkeys(check.label for check in strongest if check.label is not None))
-    remedy = REMEDIES[kinds[named[0]] if len(named) == 1 else "unknown"]
-    reason = f"the model recognises {_listed(named) or 'its classes'} by the background."
-    return reason, f"Don't field this model. {remedy}"
+    if len(named) == 1 and all(check.label for check in shortcuts):
+        return f"the model recognises {named[0]} by the background.", f"{NO_FIELDING} {REMEDIES[kinds[named[0]]]}"
+    if all(check.label for check in shortcuts):
+        reason = f"the model recognises {_listed(named)} by the background."
+    else:
+        reason = (
+            "the model recognises its classes by the background" + f", above all {_listed(named)}" * bool(named) + "."
+        )
+    return reason, f"{NO_FIELDING} {REMEDIES['unknown']}"
 
 
 def _for_class(check: Check) -> str:

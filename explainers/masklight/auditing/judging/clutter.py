@@ -9,7 +9,8 @@ from masklight.auditing.judging.checks import CLUTTER_ALONE, Check
 from masklight.auditing.trials.cutout import LEAST_CLUTTER
 
 THRESHOLD = 0.2
-CLASS_THRESHOLD = 0.5  # with no vehicle to go by, even sound models lean to the class whose ground is most alike
+CLASS_THRESHOLD = 0.75  # with no vehicle to go by, even sound models lean to the class whose ground is most alike
+OF_MANY_CLASSES = 0.5  # more agreement over all images than one class's shortcut brings about
 FEWEST_IMAGES = 50
 FEWEST_OF_A_CLASS = 10
 MOST_LEFT_OUT = 0.1

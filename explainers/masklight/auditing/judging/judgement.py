@@ -62,5 +62,6 @@ class Judgement:
                 checks.append(clutter.as_check(kappa, names[index]))
         together = clutter.as_check(self._kappas[None], None)
         # One class's shortcut also raises the agreement over all images, which then says nothing more.
-        is_explained = together.status != "pass" and any(check.status == "fail" for check in checks)
+        is_slight = not together.interval or together.interval[0] <= clutter.OF_MANY_CLASSES
+        is_explained = together.status != "pass" and is_slight and any(check.status == "fail" for check in checks)
         return checks if is_explained else [together, *checks]
