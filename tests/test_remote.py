@@ -50,6 +50,16 @@ def impatient(monkeypatch):
     monkeypatch.setattr(backend, "CHECK_EVERY", 0)
 
 
+def test_mlserver_gives_the_files_audit(real, remote, load, tmp_path):
+    images, regions = [noise(24, 32, 3, seed=seed) for seed in range(20)], [np.s_[10:14, 14:18]] * 20
+    far, near = (
+        masklight.audit(model, images, regions=regions, out=tmp_path / out, maps=False).summary
+        for out, model in {"far": remote(real["grpc"].format("cnn")), "near": load(graphs.cnn())}.items()
+    )
+    assert (far["failed"], far["forwards"]) == (0, near["forwards"])
+    assert far["score_without"] == pytest.approx(near["score_without"], abs=1e-5)
+
+
 @pytest.mark.parametrize("protocol", ["http", "grpc"])
 @pytest.mark.parametrize("method", BLACK_BOX)
 def test_mlserver_gives_the_files_map(method, protocol, real, remote, load):

@@ -18,8 +18,9 @@ from masklight.auditing.sources import Item
 from masklight.images.segment import target_and_shadow
 from masklight_cli.demo.samples import FLAWED_MODEL
 from masklight_cli.demo.simulator import LABELS, SHADOW, TARGET, simulate, with_flaw
+from masklight_client import Client
 from tests import graphs, marked
-from tests.helpers import command
+from tests.helpers import command, noise
 
 
 @pytest.fixture
@@ -147,6 +148,21 @@ def test_images_of_different_sizes_swap_backgrounds(load, audit):
     result = audit(load(graphs.any_size()), images, region=np.s_[15:25, 15:25])
     with Records(result.out / "audit.sqlite") as records:
         assert [len(record.swaps) for record in records] == [10] * 20
+
+
+@pytest.mark.parametrize("kind", ["nhwc", "flat", "batch-6", "uint8", "log-softmax"])
+def test_a_served_model_of_any_form_gives_the_loaded_ones_figures(kind, audit, start_server, tmp_path):
+    (folder := tmp_path / "models").mkdir()
+    path = graphs.save_rewritten(graphs.cnn(), kind, folder, 'channels = "bgr"\nfit = "resize"\nmean = [0.1, 0.2, 0.3]')
+    images = [noise(30, 40, 3, seed=seed) // (1 + seed % 3) for seed in range(20)]
+    with Client(start_server(folder).address) as client:
+        loaded, served = (
+            audit(model, images, region=np.s_[12:18, 16:22], out=out).summary
+            for out, model in {"loaded": masklight.load(path), "served": client.model(kind)}.items()
+        )
+    for key in ("mean_score", "score_without", "accuracy_under_gain", "accuracy_under_shift", "empty_chip"):
+        assert served[key] == pytest.approx(loaded[key], abs=1e-5)
+    assert (loaded["failed"], served["failed"]) == (0, 0)
 
 
 def test_shapley_shares_gain_shift_and_the_empty_chip_have_their_known_values(audit):

@@ -18,6 +18,7 @@ from masklight.auditing.served import as_model
 from masklight.auditing.sources import SHARDS, WHOLE, AuditError, Item, read_folder, with_regions
 from masklight_api import Explainer
 from masklight_api.options import EvaluateKeywords, Image
+from masklight_api.text import printable
 
 Place = str | os.PathLike[str]
 
@@ -65,7 +66,9 @@ def audit(
     if isinstance(regions, str | os.PathLike):
         items = with_regions(items, Path(regions))
     column = _column(group_by, (item.columns for item in items))
-    source = os.fspath(images) if isinstance(images, str | os.PathLike) else f"a list of {len(items):,} images"
+    source = (
+        printable(os.fspath(images)) if isinstance(images, str | os.PathLike) else f"a list of {len(items):,} images"
+    )
     items = sample(items, plan.seed, limit)
     database = out / (f"shard-{shard[0]}-of-{shard[1]}.sqlite" if shard else WHOLE)
     with model.stopped_on_leaving() as stop:

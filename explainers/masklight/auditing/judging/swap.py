@@ -21,7 +21,7 @@ def ruled_out(limit: float) -> float:
 
 def doubt_of_composites(means: Mapping[str, float]) -> str | None:
     """Why the swap shows nothing. `means` are the figures over all images."""
-    if "accuracy_under_gain" not in means:
+    if means and "accuracy_under_gain" not in means:
         return NOT_RUN
     if (on_other := means.get("accuracy_on_other_backgrounds")) is None:
         return "no vehicle could be laid on another class's background; audit images of several classes"
