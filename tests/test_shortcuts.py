@@ -72,13 +72,14 @@ def test_a_pull_that_may_be_chance_is_neither_passed_nor_failed(load, audit):
     images, classes = marked.chips(10, 20, lambda index, number: index == 3 and number < 3)
     result = audit(load(marked.model(10, reads_flaw_as=3)), images, classes)
     assert (result.verdict, result.summary["relies_on_clutter"]) == ("inconclusive", None)
-    assert "for 3, its pull of 15% is over the limit" in result.summary["reason"]
+    assert "too few to tell whether the model recognises 3 by" in result.summary["reason"]
+    assert "for 3, its pull of 15% is over the limit" in result.summary["inconclusive_because"]
 
 
 def test_a_labelled_class_with_too_few_images_gives_no_pass_but_a_stray_prediction_does(load, audit):
     images, classes = marked.chips(5, 30)
     model, kept = load(marked.model(5)), slice(0, 123)
-    assert "for 4, with 3 backgrounds" in audit(model, images[kept], classes[kept]).summary["reason"]
+    assert "recognises 4 by the background" in audit(model, images[kept], classes[kept]).summary["reason"]
     assert audit(model, images[kept], out="unlabelled").verdict == "pass"
 
 

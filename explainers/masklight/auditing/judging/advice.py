@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from statistics import median
 
-from masklight.auditing.judging.checks import Check, worst
+from masklight.auditing.judging.checks import SWAP, Check, worst
 from masklight.auditing.records import Cause
 
 HEADLINES = {"pass": "Passed", "fail": "Failed", "inconclusive": "Not enough evidence"}
@@ -40,11 +40,7 @@ def reason_and_next_step(checks: Sequence[Check], kinds: Mapping[str, str]) -> t
             "Test the model on other sites and sensors before you field it: a pass holds for images like these.",
         )
     if status == "inconclusive":
-        alike = [each.label for each in deciding if each.test == deciding[0].test and each.label is not None]
-        cause, _, cure = deciding[0].reason.partition("; ")
-        others = f" The same test is undecided for {_listed(alike[1:])}." if alike[1:] else ""
-        cure = cure or "audit more images, of several classes, that show their vehicles"
-        return f"{_for_class(deciding[0])}{cause}.{others}", f"{cure[0].upper()}{cure[1:]}."
+        return _of_doubt(deciding)
     if not (shortcuts := [check for check in deciding if check.is_of_a_shortcut]):
         more = f" {len(deciding) - 1:,} more of its limits are missed." if deciding[1:] else ""
         return f"{_for_class(deciding[0])}{deciding[0].reason}.{more}", "Improve the model there, or change the gate."
@@ -59,6 +55,21 @@ def reason_and_next_step(checks: Sequence[Check], kinds: Mapping[str, str]) -> t
             "the model recognises its classes by the background" + f", above all {_listed(named)}" * bool(named) + "."
         )
     return reason, f"{NO_FIELDING} {REMEDIES['unknown']}"
+
+
+def _of_doubt(unclear: Sequence[Check]) -> tuple[str, str]:
+    first = unclear[0]
+    cause, _, cure = first.reason.partition("; ")
+    cure = cure or "audit more images, of several classes, that show their vehicles"
+    if first.test == SWAP and first.label is not None:
+        doubtful = sorted((each for each in unclear if each.test == SWAP), key=lambda each: -(each.effect or 0))
+        named = _listed([str(each.label) for each in doubtful])
+        cause = f"the images are too few to tell whether the model recognises {named} by the background"
+        return (
+            f"{cause}.",
+            f"{cure[0].upper()}{cure[1:].replace('the class', 'each of them' if doubtful[1:] else 'it')}.",
+        )
+    return f"{_for_class(first)}{cause}.", f"{cure[0].upper()}{cure[1:]}."
 
 
 def _for_class(check: Check) -> str:

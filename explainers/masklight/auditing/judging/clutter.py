@@ -42,7 +42,7 @@ def judge(
     *,
     one_class: bool = False,
     no_pass: str | None = None,
-    threshold: float = THRESHOLD,
+    of_a_class: bool = False,
 ) -> Verdict:
     """`no_pass` is a reason why agreement at chance would prove nothing."""
     count = sum(pairs.values())
@@ -51,11 +51,13 @@ def judge(
     if one_class or len({before for before, _ in pairs}) < 2:
         return Verdict(None, inconclusive_because="the images, or the predictions, are all of one class")
     kappa, low, high = _kappa_with_interval(pairs)
+    threshold = CLASS_THRESHOLD if of_a_class else THRESHOLD
+    rarer = "this class, or as any other" if of_a_class else "other than the commonest class"
     doubts = {
         f"{count} images are too few; audit at least {FEWEST_IMAGES}": count < FEWEST_IMAGES,
         f"{left_out:,} images failed or show no vehicle; mend them, or give regions": left_out
         > MOST_LEFT_OUT * (count + left_out),
-        f"fewer than {FEWEST_OF_A_CLASS} images are predicted as other than the commonest class": (
+        f"fewer than {FEWEST_OF_A_CLASS} images are predicted as {rarer}": (
             count - max(_margin(pairs, 0).values()) < FEWEST_OF_A_CLASS
         ),
         f"the clutter alone may or may not decide, as kappa's interval includes {threshold}; audit more images": low

@@ -65,7 +65,7 @@ class Tally:
         )
         by_class = clutter.against_the_rest(self.emptied, self.classes.tolist())
         verdicts: dict[int | None, clutter.Verdict] = {None: judge(self.emptied)}
-        return verdicts | {index: judge(pairs, threshold=clutter.CLASS_THRESHOLD) for index, pairs in by_class.items()}
+        return verdicts | {index: judge(pairs, of_a_class=True) for index, pairs in by_class.items()}
 
     def _count(self, record: Record) -> None:
         self.forwards += record.forwards + record.trial_forwards
