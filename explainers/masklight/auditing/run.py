@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,6 +19,8 @@ from masklight_api.explainer import with_progress_bar
 from masklight_api.parallel import ordered_map
 
 OF_THE_VERSION = {"version", "set of defaults"}
+# A block holds about a hundred copies of the model's input, so a large input allows fewer blocks at once.
+MOST_BLOCKS, VALUES_AT_ONCE = 16, 2**19
 
 
 def run(
@@ -83,7 +86,9 @@ def _outcomes(
         outcomes = {outcome.record.name: outcome for outcome in examiner.try_block(*task)}
         return [(item, outcomes.get(item.name)) for item in task[0]]
 
-    tried = itertools.chain.from_iterable(ordered_map(try_block, map(with_stored, blocks), concurrency))
+    values = math.prod(side or 1 for side in examiner.plan.model.input_shape)
+    at_once = max(1, min(concurrency, MOST_BLOCKS, VALUES_AT_ONCE // values))
+    tried = itertools.chain.from_iterable(ordered_map(try_block, map(with_stored, blocks), at_once))
     if not examiner.plan.maps:
         return (outcome for _, outcome in tried)
     return ordered_map(lambda each: each[1] and examiner.add_maps(each[0], each[1]), tried, concurrency)
