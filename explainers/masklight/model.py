@@ -137,17 +137,23 @@ class Model(Explainer):
         self, image: Image, targets: list[Target], options: dict[str, Any], *, previews: bool
     ) -> Iterator[list[Explanation]]:
         call, own = self._new_call(options), _own_options(options)
-        with self._running(call):
+
+        def steps() -> Iterator[list[Explanation]]:
             inputs = self.read(self._current(), image, targets, options)
             recipe = make_recipe(inputs, own.pop("method", None), own)
             self._expect(options, recipe.expected_forwards(self._forwards_a_second))
-            steps = explain_progressively(observe(inputs), recipe, call.started, previews=previews)
+            for explanations in explain_progressively(observe(inputs), recipe, call.started, previews=previews):
+                _check_unchanged(inputs.black_box)
+                yield explanations
+
+        remaining = steps()
         while True:
             with self._running(call):  # not across the yield, where the caller's own code runs
-                if not (explanations := next(steps, None)):
+                if not (explanations := next(remaining, None)):
                     return
-                _check_unchanged(inputs.black_box)
             yield explanations
+            if not previews:
+                return
 
     def _compare(
         self,

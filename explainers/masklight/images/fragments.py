@@ -55,7 +55,8 @@ def split(fragments: Superpixels, chosen: Integers) -> tuple[Superpixels, Intege
 
 def can_split(fragments: Superpixels) -> Booleans:
     labels, sizes = fragments.coarse, fragments.areas * fragments.coarse.size
-    squares = np.bincount(labels.ravel(), np.square(np.indices(labels.shape)).sum(axis=0).ravel()) / sizes
+    rows, columns = (np.arange(side, dtype=float) ** 2 for side in labels.shape)
+    squares = np.bincount(labels.ravel(), (rows[:, None] + columns).ravel()) / sizes
     spreads = squares - np.square(fragments.centres / fragments.step).sum(axis=1)
     worth_it: Booleans = (spreads > COMPACT**2) & (sizes >= 2 * SMALLEST_PIECE)
     return worth_it

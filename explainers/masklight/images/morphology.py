@@ -22,7 +22,7 @@ def grown(mask: Booleans, pixels: int) -> Booleans:
 
 def closed(mask: Booleans) -> Booleans:
     """With gaps of up to four pixels bridged."""
-    return mask | ~_by_a_diamond(~_framed(_by_a_diamond(mask)))[1:-1, 1:-1]
+    return mask | ~by_a_diamond(~_framed(by_a_diamond(mask, 2)), 2)[1:-1, 1:-1]
 
 
 def filled(mask: Booleans) -> Booleans:
@@ -31,10 +31,10 @@ def filled(mask: Booleans) -> Booleans:
     return inside
 
 
-def _by_a_diamond(mask: Booleans) -> Booleans:
-    """Dilated by two steps up, down, left or right."""
+def by_a_diamond(mask: Booleans, steps: int) -> Booleans:
+    """Dilated by so many steps up, down, left or right."""
     wider = mask.copy()
-    for _ in range(2):
+    for _ in range(steps):
         before = wider.copy()
         for plane, old in ((wider, before), (wider.T, before.T)):
             plane[1:] |= old[:-1]

@@ -9,6 +9,7 @@ from PIL import Image
 from masklight.core.arrays import Array, Floats, Size, shape_text
 from masklight.core.errors import InvalidInput
 from masklight.images.box import whole
+from masklight.images.scale import nearest
 from masklight_api.box import Box
 
 Bounds = tuple[float, float, float, float]  # left, top, right, bottom, as Pillow takes them
@@ -36,13 +37,7 @@ class Placement:
         return resize(np.rot90(self.crop(plane), self.turns), self.model_size)
 
     def labels_to_model(self, plane: Array) -> Array:
-        """Each of the model's pixels takes the label under its centre."""
-        turned = np.rot90(self.crop(plane), self.turns)
-        rows, columns = (
-            (2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(turned.shape, self.model_size, strict=True)
-        )
-        nearest: Array = turned[np.ix_(rows, columns)]
-        return nearest
+        return nearest(np.rot90(self.crop(plane), self.turns), self.model_size)
 
     def points_to_image(self, points: Floats) -> Floats:
         """Of [points, 2], as rows and columns."""

@@ -8,6 +8,8 @@ from scipy import ndimage
 
 from masklight.core.arrays import Booleans, Floats, Integers
 from masklight.core.call import checkpoint
+from masklight.images.morphology import by_a_diamond, grown
+from masklight.images.robust import median_and_spread
 from masklight.images.scale import block_means
 
 PLAIN, BRIGHT, DARK = range(3)
@@ -31,7 +33,7 @@ class Relief:
     @property
     def background(self) -> Booleans:
         """With a margin, unless that leaves nothing."""
-        clear: Booleans = ndimage.minimum_filter(self.kinds == PLAIN, 5)
+        clear = ~grown(self.kinds != PLAIN, 2)
         return clear if clear.any() else ~clear
 
 
@@ -47,18 +49,19 @@ def survey(picture: Floats) -> Relief:
     for kind, sign in ((DARK, -1), (BRIGHT, 1)):
         checkpoint()
         on_line = (np.maximum(sign * lines[0], sign * lines[1]) > LINE_EDGE) & (sign * blobs > 0.5)
-        kinds[ndimage.binary_dilation(_heavy_blobs(sign * blobs - BLOB_EDGE) | on_line)] = kind
+        kinds[by_a_diamond(_heavy_blobs(sign * blobs - BLOB_EDGE) | on_line, 1)] = kind
     terrain, pixels = _spread(ndimage.gaussian_filter(small, TERRAIN)), _spread(roots[::step, ::step])
     even = terrain <= uneven * pixels or pixels <= LEAST_SPREAD * np.ptp(small)
     return Relief(step, _deviations(ndimage.gaussian_filter(small, GRAIN)), kinds, bool(even))
 
 
 def _spread(values: Floats) -> float:
-    return float(1.4826 * np.median(np.abs(values - np.median(values))))
+    return median_and_spread(values)[1]
 
 
 def _deviations(values: Floats) -> Floats:
-    scaled: Floats = (values - np.median(values)) / (max(_spread(values), LEAST_SPREAD * float(np.ptp(values))) or 1)
+    median, spread = median_and_spread(values)
+    scaled: Floats = (values - median) / (max(spread, LEAST_SPREAD * float(np.ptp(values))) or 1)
     return scaled
 
 

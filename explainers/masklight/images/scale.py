@@ -19,3 +19,10 @@ def full_size(blocks: Array, step: int, size: Size) -> Array:
     rows, columns = (np.minimum(np.arange(full) // step, full // step - 1) for full in size)
     enlarged: Array = blocks.take(columns, axis=1)[rows]
     return enlarged
+
+
+def nearest(labels: Array, size: Size) -> Array:
+    """Resized: each pixel takes the label under its centre."""
+    rows, columns = ((2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(labels.shape, size, strict=True))
+    resized: Array = labels[np.ix_(rows, columns)]
+    return resized

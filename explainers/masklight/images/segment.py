@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from masklight.core.arrays import Booleans, Floats, Integers
 from masklight.images.morphology import closed, filled, grown
+from masklight.images.robust import median_and_spread
 
 SMOOTHING = 2.0  # pixels: enough to average speckle out
 BRIGHT, DARK = 3.0, -1.5  # robust standard deviations from the clutter's level
@@ -22,9 +23,8 @@ SHADOW_GAP = 12  # pixels between the two blobs, at most: the far side of a hull
 def target_and_shadow(brightness: Floats) -> tuple[Booleans, Booleans]:
     """A strong bright blob near the centre, and the dark one that is strongest beside it."""
     smooth = ndimage.gaussian_filter(brightness, SMOOTHING)
-    deviation = smooth - _median(smooth)
-    spread = 1.4826 * _median(np.abs(deviation))
-    deviation = _without_lines(_without_lines(deviation, LINE * spread).T, LINE * spread).T
+    level, spread = median_and_spread(smooth[::2, ::2])  # neighbours are alike
+    deviation = _without_lines(_without_lines(smooth - level, LINE * spread).T, LINE * spread).T
 
     blobs = _blobs(deviation > BRIGHT * spread)
     weight = deviation.clip(0, BRIGHTEST * spread or None)
@@ -35,12 +35,6 @@ def target_and_shadow(brightness: Floats) -> tuple[Booleans, Booleans]:
     blobs = _blobs(deviation < DARK * spread)
     near = grown(target, SHADOW_GAP)
     return target, _best(blobs, _totals(blobs, -deviation * near))
-
-
-def _median(smooth: Floats) -> float:
-    """Of every other row and column, since neighbours are alike."""
-    values = np.sort(smooth[::2, ::2], axis=None)
-    return float(values[len(values) // 2])
 
 
 def _without_lines(deviation: Floats, least: float) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 
 from masklight.core.arrays import Array, Floats, Integers, Size
 from masklight.core.call import checkpoint
+from masklight.images.scale import nearest
 from masklight.perturbations.masks import ALL, SummableMasks
 
 
@@ -76,9 +77,6 @@ class ShiftedFragmentMasks(SummableMasks):
 def enlarged(masks: FragmentMasks, offset: float, rng: np.random.Generator) -> ShiftedFragmentMasks:
     """MFPP's mask upscaling offset: each mask at (1 + offset) times its size, cropped at random."""
     height, width = masks.labels.shape
-    large = [round(side * (1 + offset)) for side in (height, width)]
-    rows, columns = (
-        (np.arange(new) * 2 + 1) * old // (2 * new) for old, new in zip((height, width), large, strict=True)
-    )
+    large = round(height * (1 + offset)), round(width * (1 + offset))
     offsets = rng.integers(0, (large[0] - height, large[1] - width), (len(masks), 2), endpoint=True)
-    return ShiftedFragmentMasks(masks.kept, masks.labels[np.ix_(rows, columns)], offsets, (height, width))
+    return ShiftedFragmentMasks(masks.kept, nearest(masks.labels, large), offsets, (height, width))
