@@ -102,7 +102,7 @@ KINDS = {
     ),
     "free size, CAM": lambda: call("explain", "free", picture(2000), method="grad-cam"),
     "64 clusters": lambda: call("explain", "free", picture(1000), method="c-rise", masks=80, clusters=64),
-    "most fragments": lambda: call("explain", "fixed", CHIP, masks=100_000, fragments=1000),
+    "most fragments": lambda: call("explain", "fixed", CHIP, masks=60_000, fragments=1000),
 }
 
 

@@ -62,7 +62,7 @@ def demo(out: Path) -> None:
     save_figure(comparison_figure(results), out / "demo.png", dpi=90)
     click.echo(f"\nsaved {out / 'demo.png'}\n\nAuditing the model: does it see the vehicle, or the background?\n")
     save_data_set(out, AUDITED_A_CLASS)
-    run_audit(model_file, out)
+    run_audit(model_file, out, "--option=steps=10", "--option=neutral_steps=5")
     click.echo(f"\nAuditing another, whose every {FLAWED_CLASS} stood beside a corner reflector in training\n")
     save_data_set(out / "flawed", AUDITED_A_CLASS, flawed=True)
     run_audit(save_model(FLAWED_MODEL, out / "flawed"), out / "flawed", "--no-maps")
