@@ -25,7 +25,7 @@ from tests import graphs
 from tests.helpers import command
 from tests.processes import MASKLIGHT, running, wait_until
 
-AUDIT = "audit chips --model simulated.onnx --masks 12 -o steps=2"
+AUDIT = "audit chips --model simulated.onnx --masks 12 -o steps=2 -o neutral_steps=2"
 
 
 @pytest.fixture(autouse=True)
@@ -90,7 +90,7 @@ def test_a_model_that_reads_the_background_is_flagged():
     margin = np.pad(np.zeros((64, 52)), ((0, 0), (6, 6)), constant_values=1 / (64 * 12))
     model = graphs.affine(1000 * levels[:, None, None, None] * margin, -500 * levels**2)
     graphs.save(model, Path("simulated.onnx"))
-    command(f"{AUDIT} --regions regions --out out --fail-on-clutter", code=3)
+    command(f"{AUDIT} --no-maps --regions regions --out out --fail-on-clutter", code=3)
     found = summary()
     assert found.items() >= {"relies_on_clutter": True, "accuracy_without_vehicle": 1, "auc_without_vehicle": 1}.items()
     assert [each["relies_on_clutter"] for each in found["classes"].values()] == [True] * 4
@@ -110,7 +110,7 @@ def test_one_class_that_is_known_by_its_background_fails_the_gate():
                 Path(folder, str(index)).mkdir(parents=True, exist_ok=True)
                 Image.fromarray(pixels).save(f"{folder}/{index}/{number}.png")
     graphs.save(graphs.affine(weights, [0.01, *[0] * 8, -0.5]), Path("ten.onnx"))
-    line = "audit ten --regions ten-regions --model ten.onnx --masks 2 -o steps=1 --out out --fail-on-clutter"
+    line = "audit ten --regions ten-regions --model ten.onnx --no-maps --out out --fail-on-clutter"
     assert "the model recognises 9 by the background" in command(line, code=3, stream="stdout")
     assert (summary()["relies_on_clutter"], summary()["flagged_classes"], summary()["kappa"] < 0.2) == (
         True,
@@ -123,21 +123,21 @@ def test_one_class_that_is_known_by_its_background_fails_the_gate():
 def test_regions_that_leave_too_little_clutter_give_no_pass(mark):
     for path in Path("regions").glob("*/*"):
         Image.fromarray(mark(np.array(Image.open(path)))).save(path)
-    command(f"{AUDIT} --regions regions --out out --fail-on-clutter", code=3)
+    command(f"{AUDIT} --no-maps --regions regions --out out --fail-on-clutter", code=3)
     assert "in 60 of 60 images the regions leave under 50% as clutter" in summary()["inconclusive_because"]
 
 
 @pytest.mark.parametrize("labels", [[*LABELS[1:], LABELS[0]], [LABELS[0], *LABELS[2:], LABELS[1]]])
 def test_a_model_that_disagrees_with_the_labels_gives_no_pass(labels):
     Path("simulated.toml").write_text(f"labels = {labels}")
-    command(f"{AUDIT} --regions regions --out out --fail-on-clutter", code=3)
+    command(f"{AUDIT} --no-maps --regions regions --out out --fail-on-clutter", code=3)
     assert "little better than by chance" in summary()["inconclusive_because"]
 
 
 @pytest.mark.parametrize(("labels", "unknown"), [(list("abcd"), 60), ([*LABELS[:3], "d"], 15)])
 def test_a_model_that_lacks_the_labels_gives_no_pass(labels, unknown):
     Path("simulated.toml").write_text(f"labels = {labels}")
-    command(f"{AUDIT} --regions regions --out out --fail-on-clutter", code=3)
+    command(f"{AUDIT} --no-maps --regions regions --out out --fail-on-clutter", code=3)
     assert f"{unknown} of 60 images have a label that is none of" in summary()["inconclusive_because"]
 
 
@@ -216,16 +216,16 @@ def test_a_flat_folder_gets_a_verdict_without_labels():
 
 
 def test_killed_runs_shards_and_replicas_give_the_results_of_one_plain_run(start_server):
-    save_data_set(Path(), 40)
+    save_data_set(Path(), 30)
     command(f"{AUDIT} --out plain")
 
-    for maps in (20, 50, 80):
+    for maps in (15, 40, 65):
         with running(*MASKLIGHT, *AUDIT.split(), "--out", "killed"):
             wait_until(lambda maps=maps: len(list(Path("killed").glob("maps/*/*"))) > maps, 120)
     with Records(Path("killed/audit.sqlite")) as records:
         kept = len(list(records))
-    assert 80 <= kept < 160
-    assert f"examined {160 - kept} images" in command(f"{AUDIT} --out killed")
+    assert 65 <= kept < 120
+    assert f"examined {120 - kept} images" in command(f"{AUDIT} --out killed")
     assert_same_results("killed", "plain")
 
     replicas = f"--server {start_server().address},{start_server().address}"

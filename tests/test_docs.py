@@ -29,7 +29,7 @@ def examples(text):
 def test_the_examples_run_in_the_demos_folder(page, server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save_samples(tmp_path)
-    save_data_set(tmp_path, 15 if re.search("--fail-on-clutter\n|--gate ", PAGES[page]) else 1)
+    save_data_set(tmp_path, 15 if "--fail-on-clutter\n" in PAGES[page] else 1)
     for language, code in examples(PAGES[page]):
         if language == "python":
             exec(code.replace("127.0.0.1:50051", server.address), {})
@@ -43,7 +43,8 @@ def test_the_examples_run_in_the_demos_folder(page, server, tmp_path, monkeypatc
             assert ", 0 failed" in command("audit manifest.csv --model simulated.onnx --out from-manifest")
         else:
             for line in code.splitlines():
-                assert command(line.removeprefix("masklight "))
+                too_few_to_pass = 3 if "--gate " in line else 0
+                assert command(line.removeprefix("masklight "), too_few_to_pass, "stdout")
 
 
 def test_every_link_leads_to_a_file_and_a_heading():

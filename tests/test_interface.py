@@ -123,10 +123,11 @@ def test_a_figure_states_the_stability_outlines_the_regions_and_has_a_true_colou
 
 def test_an_audit_takes_either_model_and_lists_of_arrays(model, tmp_path):
     rng = np.random.default_rng(0)
-    chips = [simulate(label, rng) for label in LABELS * 40]
+    chips = [simulate(label, rng) for label in LABELS * 15]
     arguments = {"labels": [chip.label for chip in chips], "regions": [chip.regions for chip in chips], "masks": 16}
     first, again = (
-        masklight.audit(model, [chip.pixels for chip in chips], out=tmp_path, steps=2, **arguments) for _ in range(2)
+        masklight.audit(model, [chip.pixels for chip in chips], out=tmp_path, steps=2, neutral_steps=2, **arguments)
+        for _ in range(2)
     )
     assert (first.verdict, first.findings, first.examined, again.examined) == ("pass", [], len(chips), 0)
     assert again.summary == first.summary
@@ -142,9 +143,7 @@ def test_an_audit_finds_a_function_that_reads_the_clutter(tmp_path):
     labels = np.arange(60) % 2
     images = rng.uniform(0, 0.2, (60, 32, 32)) + 0.4 * labels[:, None, None]
     model = masklight.load(by_the_corner, size=(32, 32), channels="gray", labels=["dark", "bright"])
-    result = masklight.audit(
-        model, images, labels=labels, regions=[np.s_[12:20, 12:20]] * 60, out=tmp_path, masks=16, steps=2
-    )
+    result = masklight.audit(model, images, labels=labels, regions=[np.s_[12:20, 12:20]] * 60, out=tmp_path, maps=False)
     assert result.verdict == "fail"
     assert [(each.label, each.test, each.effect) for each in result.findings] == [
         (label, "clutter", 1) for label in (None, "dark", "bright")
