@@ -47,15 +47,13 @@ class Gate(Limits):
 
 
 def read_gate(source: GateSource | None) -> Gate:
-    name = "gate" if source is None or isinstance(source, Mapping) else f"gate: {Path(source).name}"
+    file = Path(source) if isinstance(source, str | os.PathLike) else None
+    name, given = f"gate: {file.name}" if file else "gate", source if isinstance(source, Mapping) else {}
     try:
-        values = (
-            source or {} if source is None or isinstance(source, Mapping) else tomllib.loads(read_text(Path(source)))
-        )
-        gate = Gate.parse(values)
+        gate = Gate.parse(tomllib.loads(read_text(file)) if file else given)
     except (tomllib.TOMLDecodeError, MasklightError) as failure:
         raise AuditError(f"{name}: {failure}") from None
-    if isinstance(source, str | os.PathLike) and gate == Gate():
+    if file and gate == Gate():
         raise AuditError(f"{name}: it has no limits; give some, such as accuracy = 0.9 under [min]")
     for key in (*gate.min, *gate.max.keys() - {"pull"}, *gate.each_class.min, *gate.each_class.max):
         if key not in FIGURES and not key.startswith(tuple(f"{group}." for group in BY_REGION)):

@@ -20,7 +20,6 @@ class Judgement:
         self.images = {index: count for index, count in enumerate(np.bincount(tally.classes).tolist()) if count}
         self.overall, self.by_class = tally.table.means(everyone)[0], tally.table.means(tally.classes)
         self.pulls = {tally.names[index]: pull for _, index, pull in tally.composites.pulls(everyone)}
-        self._kappas = tally.clutter_verdicts()
 
         self._tests = self._shortcut_checks()
         self.checks = [*self._tests, *limit_checks(gate, None, self.overall, tally.interval)]
@@ -39,7 +38,7 @@ class Judgement:
 
     def reliance(self, index: int | None) -> clutter.Verdict:
         """The clutter test's verdict on a class, or on all. A pull over the limit overrules its "no"."""
-        kappa = self._kappas[index]
+        kappa = self._tally.clutter_verdicts[index]
         own = [check for check in self._tests if index is None or check.label == self._tally.names[index]]
         if any(check.status == "fail" for check in own):
             return replace(kappa, relies_on_clutter=True, inconclusive_because=None)
@@ -57,10 +56,10 @@ class Judgement:
             checks = swap_checks(
                 self.pulls, images, {names[truth] for truth, _ in self._tally.answers}, self._most_pull
             )
-        for index, kappa in self._kappas.items():
+        for index, kappa in self._tally.clutter_verdicts.items():
             if index is not None and kappa.relies_on_clutter:
                 checks.append(clutter.as_check(kappa, names[index]))
-        together = clutter.as_check(self._kappas[None], None)
+        together = clutter.as_check(self._tally.clutter_verdicts[None], None)
         # One class's shortcut also raises the agreement over all images, which then says nothing more.
         is_slight = not together.interval or together.interval[0] <= clutter.OF_MANY_CLASSES
         is_explained = together.status != "pass" and is_slight and any(check.status == "fail" for check in checks)

@@ -55,6 +55,7 @@ class Tally:
             values, weights if of_class is None else weights * (self.classes == of_class), self.blocks
         )
 
+    @functools.cached_property
     def clutter_verdicts(self) -> dict[int | None, clutter.Verdict]:
         """For all images, and for each class against the rest, be it only a predicted one."""
         judge = functools.partial(

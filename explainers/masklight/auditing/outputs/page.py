@@ -37,7 +37,7 @@ def render_report(records: Records, tally: Tally, summary: dict[str, Any], failu
         swap_checks={check["class"]: check for check in summary["checks"] if check["test"] == SWAP},
         clutter_checks={
             None if index is None else tally.names[index]: clutter.as_check(kappa, None)
-            for index, kappa in tally.clutter_verdicts().items()
+            for index, kappa in tally.clutter_verdicts.items()
         },
         limits=[check for check in summary["checks"] if check["test"] not in (SWAP, CLUTTER_ALONE)],
         predicted=sorted(confusion.keys() | {name for row in confusion.values() for name in row}),
