@@ -60,9 +60,9 @@ class OutputSpec:
 
     def _sums_by_head(self, probabilities: Floats, classes: Sequence[int]) -> Floats:
         members = probabilities[..., classes]
-        if not (self.exclusive or self.heads):
-            return members
-        heads = np.array([0 if self.exclusive else self.heads[index] for index in classes])
+        if self.exclusive or not self.heads:
+            return members.sum(axis=-1, keepdims=True) if self.exclusive else members
+        heads = np.array([self.heads[index] for index in classes])
         return np.stack([members[..., heads == head].sum(axis=-1) for head in np.unique(heads)], axis=-1)
 
     def log_odds(self, outputs: Array, groups: Sequence[Sequence[int]]) -> Floats:

@@ -111,8 +111,8 @@ class Device:
     def batch_size(self, values_per_image: int) -> int:
         if self.name == "cuda":
             return min(512, 1 << max(0, int(math.log2(2**25 / values_per_image))))
-        # 18 chips or 5 photographs: enough to hide the cost of a call, few enough to stay in the cache.
-        return min(128, max(1, round(1800 / math.sqrt(values_per_image))))
+        # 20 chips or 5 photographs: enough to hide the cost of a call, few enough to stay in the cache.
+        return min(128, max(1, round(2000 / math.sqrt(values_per_image))))
 
     def shared_batch_size(self, workers: Workers, images: int, batch_size: int) -> int:
         """Equal batches, and as many for each worker, so that none waits for the last, unless others keep it busy."""

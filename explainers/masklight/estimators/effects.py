@@ -1,12 +1,12 @@
 """A regression on fragments that expects neighbours to be alike, and most of the effect to lie in a few places."""
 
 import numpy as np
-from scipy import linalg, ndimage
-from scipy.spatial.distance import cdist
+from scipy.linalg import lapack
 
 from masklight.core.arrays import Floats, Integers
 from masklight.estimators.estimate import Estimate
 from masklight.estimators.regression import Ridge
+from masklight.images.filters import smoothed
 from masklight.images.scale import full_size
 from masklight.images.superpixels import Superpixels
 
@@ -26,11 +26,12 @@ class FragmentEffects:
         pixels = fragments.areas * fragments.labels.size
         # Paciorek's kernel, which stays positive definite where each fragment has a reach of its own.
         means = np.add.outer(pixels, pixels) / 2
-        distances = cdist(fragments.centres, fragments.centres, "sqeuclidean") / means
+        distances = sum(np.subtract.outer(axis, axis) ** 2 for axis in fragments.centres.T) / means
         nearness = np.sqrt(np.outer(pixels, pixels)) / means * np.exp(-distances / REACH**2)
         covariance = (shared * nearness + (1 - shared) * np.eye(count)).astype(np.float32)
-        self.mixing: Floats = linalg.cholesky(covariance, check_finite=False)  # gives noise that covariance
-        self._precision = linalg.inv(covariance, check_finite=False)
+        self.mixing: Floats = lapack.spotrf(covariance)[0]  # Cholesky's factor, which gives noise that covariance
+        unmixing = lapack.strtri(self.mixing)[0]
+        self._precision = unmixing @ unmixing.T
         self._neighbours = covariance / covariance.sum(axis=0)
         self._expected = np.minimum(1, count * fragments.areas / SPECK).astype(np.float32)
 
@@ -63,13 +64,16 @@ def share_within(groups: Integers, areas: Floats, effects: Floats) -> float:
     return float(areas @ (density - of_groups[groups]) ** 2 / whole) if whole else 0
 
 
-def spread_over(fragments: Superpixels, effects: Estimate, smoothing: float = 0, smoothed: float = 0) -> Estimate:
-    """Each effect is shared among its fragment's pixels, so that the sum over a region is that region's effect."""
+def spread_over(fragments: Superpixels, effects: Estimate, smoothing: float = 0, share: float = 0) -> Estimate:
+    """Each effect is shared among its fragment's pixels, so that the sum over a region is that region's effect.
+
+    That `share` of the map is smoothed, by `smoothing` pixels.
+    """
 
     def paint(figures: Floats) -> Floats:
-        blocks = (figures / (fragments.areas * fragments.labels.size)).astype(np.float32)[fragments.coarse]
-        if smoothed:  # not mirrored, which would pull peaks to the picture's edge
-            blocks += smoothed * (ndimage.gaussian_filter(blocks, smoothing, mode="constant") - blocks)
+        blocks = (figures / (fragments.areas * fragments.labels.size)).astype(np.float32).take(fragments.coarse)
+        if share:  # not mirrored, which would pull peaks to the picture's edge
+            blocks += share * (smoothed(blocks, smoothing, "constant") - blocks)
         return full_size(blocks, fragments.step, fragments.size)
 
     def paint_squares(squares: Floats | float) -> Floats:
@@ -78,4 +82,4 @@ def spread_over(fragments: Superpixels, effects: Estimate, smoothing: float = 0,
     variance, squared_bias = paint_squares(effects.variance), paint_squares(effects.squared_bias)
     painted = Estimate(paint(effects.values), variance, effects.level_variance, squared_bias)
     # Smoothing averages neighbours' errors as it does their values, which smoothing the deviations doesn't show.
-    return painted.with_noise_share(spread_over(fragments, effects).noise_share) if smoothed else painted
+    return painted.with_noise_share(spread_over(fragments, effects).noise_share) if share else painted

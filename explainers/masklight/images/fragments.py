@@ -1,9 +1,10 @@
 """The default method's fragments: small ones on what stands out, and large ones on the background."""
 
-import numpy as np
-from scipy.cluster.vq import vq
+from collections.abc import Sequence
 
-from masklight.core.arrays import Booleans, Floats, Integers
+import numpy as np
+
+from masklight.core.arrays import Array, Booleans, Floats, Integers
 from masklight.core.call import checkpoint, reserving
 from masklight.images.chip import Chip
 from masklight.images.relief import BRIGHT, DARK, PLAIN, Relief
@@ -36,11 +37,11 @@ def _by_relief(relief: Relief, count: int) -> Integers:
     }
     counts[PLAIN] = count - sum(counts.values())
     for kind, cells in counts.items():
-        inside = kinds == kind
-        grain = relief.grain[inside]
+        inside = np.flatnonzero(kinds == kind)
+        grain = relief.grain.take(inside)
         height = BACKGROUND_GRAIN * grain.clip(-WIDEST_GRAIN, WIDEST_GRAIN) if kind == PLAIN else OBJECT_GRAIN * grain
-        if count > 1 and inside.any():
-            labels[inside] = labels.max() + 1 + _cells(np.column_stack([np.argwhere(inside), height]), cells)
+        if count > 1 and len(inside):
+            labels.put(inside, labels.max() + 1 + _cells([*np.divmod(inside, kinds.shape[1]), height], cells))
     return labels
 
 
@@ -48,33 +49,38 @@ def split(fragments: Superpixels, chosen: Integers) -> tuple[Superpixels, Intege
     """With the chosen ones cut into compact pieces; and for each fragment now, the one that it was part of."""
     labels = fragments.coarse * PIECES
     for fragment in chosen:
-        inside = fragments.coarse == fragment
-        labels[inside] += _cells(np.argwhere(inside), min(PIECES, inside.sum() // SMALLEST_PIECE))
+        inside = np.flatnonzero(fragments.coarse == fragment)
+        pieces = _cells(np.divmod(inside, labels.shape[1]), min(PIECES, len(inside) // SMALLEST_PIECE))
+        labels.put(inside, fragment * PIECES + pieces)
     return Superpixels.of(labels, fragments.step, fragments.size), np.flatnonzero(np.bincount(labels.ravel())) // PIECES
 
 
 def can_split(fragments: Superpixels) -> Booleans:
-    labels, sizes = fragments.coarse, fragments.areas * fragments.coarse.size
-    rows, columns = (np.arange(side, dtype=float) ** 2 for side in labels.shape)
-    squares = np.bincount(labels.ravel(), (rows[:, None] + columns).ravel()) / sizes
-    spreads = squares - np.square(fragments.centres / fragments.step).sum(axis=1)
-    worth_it: Booleans = (spreads > COMPACT**2) & (sizes >= 2 * SMALLEST_PIECE)
+    worth_it: Booleans = (fragments.spreads > COMPACT**2) & (fragments.sizes >= 2 * SMALLEST_PIECE)
     return worth_it
 
 
-def _cells(points: Floats | Integers, count: int) -> Integers:
+def _cells(coordinates: Sequence[Array], count: int) -> Integers:
     """k-means, from centres as far apart as can be, so that each lone blob gets one."""
-    points = points.astype(np.float32)
-    sample = points[:: len(points) // (POINTS_A_CELL * max(1, count)) | 1]  # odd, or it might keep to a few columns
-    centres, distances = [sample[len(sample) // 2]], np.full(len(sample), np.inf)
-    for _ in range(min(count, len(sample)) - 1):
-        distances = np.minimum(distances, np.square(sample - centres[-1]).sum(axis=1))
-        centres.append(sample[distances.argmax()])
-    means = np.array(centres)
+    points = np.array(coordinates, np.float32)  # [axes, points], since sums along a short last axis are slow
+    stride = points.shape[1] // (POINTS_A_CELL * max(1, count)) | 1  # odd, or it might keep to a few columns
+    sample = points[:, ::stride].copy()
+    chosen, distances = [sample.shape[1] // 2], np.full(sample.shape[1], np.inf, np.float32)
+    for _ in range(min(count, len(distances)) - 1):
+        np.minimum(distances, np.square(sample - sample[:, chosen[-1], None]).sum(axis=0), out=distances)
+        chosen.append(int(distances.argmax()))
+    means = sample[:, chosen]
     for _ in range(ITERATIONS):
         checkpoint()
-        cells = vq(sample, means, check_finite=False)[0]
+        cells = _nearest(sample, means)
         sizes = np.bincount(cells)
-        means = np.array([np.bincount(cells, axis)[sizes > 0] / sizes[sizes > 0] for axis in sample.T], np.float32).T
-    nearest: Integers = vq(points, means, check_finite=False)[0]
+        means = (np.array([np.bincount(cells, axis) for axis in sample]) / sizes.clip(1))[:, sizes > 0]
+    return _nearest(points, means)
+
+
+def _nearest(points: Floats, means: Floats) -> Integers:
+    """A point's own square adds the same to each of its distances, so it is left out."""
+    with_ones = np.concatenate([points, np.ones_like(points[:1])])
+    terms = np.concatenate([-2 * means, np.square(means).sum(axis=0, keepdims=True)], dtype=np.float32)
+    nearest: Integers = (with_ones.T @ terms).argmin(axis=1)
     return nearest

@@ -3,7 +3,15 @@
 import numpy as np
 from scipy import ndimage
 
-from masklight.core.arrays import Booleans
+from masklight.core.arrays import Booleans, Integers
+
+NEIGHBOURS = ndimage.generate_binary_structure(2, 1)
+
+
+def blobs_of(mask: Booleans) -> Integers:
+    """A number from 1 for each connected part, and 0 elsewhere."""
+    blobs: Integers = ndimage.label(mask, NEIGHBOURS)[0]
+    return blobs
 
 
 def grown(mask: Booleans, pixels: int) -> Booleans:
@@ -27,7 +35,7 @@ def closed(mask: Booleans) -> Booleans:
 
 def filled(mask: Booleans) -> Booleans:
     """Without holes."""
-    inside: Booleans = ndimage.label(~_framed(mask))[0][1:-1, 1:-1] != 1
+    inside: Booleans = blobs_of(~_framed(mask))[1:-1, 1:-1] != 1
     return inside
 
 

@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
-from masklight.core.arrays import Booleans, Floats, Integers
+from masklight.core.arrays import Array, Booleans, Floats
 from masklight.core.call import checkpoint
-from masklight.images.morphology import by_a_diamond, grown
-from masklight.images.robust import median_and_spread
+from masklight.images.filters import filtered, smoothed
+from masklight.images.morphology import blobs_of, by_a_diamond, grown
+from masklight.images.robust import median, median_and_spread
 from masklight.images.scale import block_means
 
 PLAIN, BRIGHT, DARK = range(3)
@@ -17,7 +17,7 @@ SIDE = 100  # a picture of twice this side or more is surveyed at a smaller scal
 GRAIN, BLOB, TERRAIN = 1.0, 1.5, 6.0  # pixels of smoothing
 # In robust standard deviations: where a blob begins, what its pixels must add up to beyond that, and where a line does.
 BLOB_EDGE, BLOB_MASS, LINE_EDGE = 1.8, 10, 3.5
-ACROSS_A_LINE, LINE_LENGTH = np.array([-1, -1, 0, 2, 2, 0, -1, -1]) / 4, 31
+ACROSS_A_LINE, ALONG_A_LINE, UNFILTERED = (-0.25, -0.25, 0, 0.5, 0.5, 0, -0.25, -0.25), (1 / 31,) * 31, (1.0,)
 # If more of the pixels' spread survives smoothing, the picture has no one background. Colour is seldom radar.
 UNEVEN_IN_GREY, UNEVEN_IN_COLOUR = 0.55, 0.35
 LEAST_SPREAD = 0.01  # of the range, for a background without noise
@@ -27,7 +27,7 @@ LEAST_SPREAD = 0.01  # of the range, for a background without noise
 class Relief:
     step: int  # pixels of the picture in each of these
     grain: Floats  # robust standard deviations from the background's level, hardly smoothed
-    kinds: Integers  # PLAIN, BRIGHT or DARK
+    kinds: Array  # PLAIN, BRIGHT or DARK
     even: bool  # whether most of the picture is one background, as a SAR chip's clutter is
 
     @property
@@ -44,15 +44,16 @@ def survey(picture: Floats) -> Relief:
     # The root evens out speckle, whose spread grows with the level.
     roots = np.sqrt(brightness - min(0, brightness.min()))
     small = block_means(roots, step)
-    blobs, kinds = _deviations(ndimage.gaussian_filter(small, BLOB)), np.full(small.shape, PLAIN)
-    lines = [_line_deviations(small, axis) for axis in range(2)]
+    small = small - median(small)  # so that a background without noise stays flat in the filters
+    blobs, kinds = _deviations(smoothed(small, BLOB)), np.full(small.shape, PLAIN, np.uint8)
+    lines = [_row_deviations(small), _row_deviations(small.T).T]
     for kind, sign in ((DARK, -1), (BRIGHT, 1)):
         checkpoint()
         on_line = (np.maximum(sign * lines[0], sign * lines[1]) > LINE_EDGE) & (sign * blobs > 0.5)
         kinds[by_a_diamond(_heavy_blobs(sign * blobs - BLOB_EDGE) | on_line, 1)] = kind
-    terrain, pixels = _spread(ndimage.gaussian_filter(small, TERRAIN)), _spread(roots[::step, ::step])
+    terrain, pixels = _spread(smoothed(small, TERRAIN)), _spread(roots[::step, ::step])
     even = terrain <= uneven * pixels or pixels <= LEAST_SPREAD * np.ptp(small)
-    return Relief(step, _deviations(ndimage.gaussian_filter(small, GRAIN)), kinds, bool(even))
+    return Relief(step, _deviations(smoothed(small, GRAIN)), kinds, bool(even))
 
 
 def _spread(values: Floats) -> float:
@@ -60,19 +61,20 @@ def _spread(values: Floats) -> float:
 
 
 def _deviations(values: Floats) -> Floats:
-    median, spread = median_and_spread(values)
-    scaled: Floats = (values - median) / (max(spread, LEAST_SPREAD * float(np.ptp(values))) or 1)
+    level, spread = median_and_spread(values)
+    scaled: Floats = (values - level) / (max(spread, LEAST_SPREAD * float(np.ptp(values))) or 1)
     return scaled
 
 
 def _heavy_blobs(excess: Floats) -> Booleans:
-    blobs, _ = ndimage.label(excess > 0)
-    heavy: Booleans = (np.bincount(blobs.ravel(), excess.clip(0).ravel()) > BLOB_MASS)[blobs]
+    heavy: Booleans = excess > 0
+    blobs = blobs_of(heavy)[heavy]
+    heavy[heavy] = (np.bincount(blobs, excess[heavy]) > BLOB_MASS)[blobs]
     return heavy
 
 
-def _line_deviations(picture: Floats, along: int) -> Floats:
+def _row_deviations(picture: Floats) -> Floats:
     """Interference and lost pulses run along a row or a column, and may be too thin to make a blob."""
-    ridges = ndimage.correlate1d(picture, ACROSS_A_LINE, 1 - along)
+    ridges = filtered(picture, ACROSS_A_LINE, UNFILTERED)
     limit = 2 * _spread(ridges)  # or one bright point would pass for a line
-    return _deviations(ndimage.uniform_filter1d(ridges.clip(-limit, limit), LINE_LENGTH, along))
+    return _deviations(filtered(ridges.clip(-limit, limit), UNFILTERED, ALONG_A_LINE))

@@ -8,12 +8,12 @@ TO_STANDARD_DEVIATION = 1.4826  # from the median absolute deviation, for normal
 
 
 def median_and_spread(values: Floats) -> tuple[float, float]:
-    median = _median(values)
-    return float(median), float(TO_STANDARD_DEVIATION * _median(np.abs(values - median)))
+    level = median(values)
+    return level, TO_STANDARD_DEVIATION * median(np.abs(values - level))
 
 
-def _median(values: Floats) -> np.floating:
-    """NumPy's vectorised sort is several times as fast as its own median."""
-    ordered = np.sort(values, axis=None)
-    middle: np.floating = (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
-    return middle
+def median(values: Floats) -> float:
+    """NumPy's own takes several times as long, as it selects both middle values and looks for NaN."""
+    middle = values.size // 2
+    parted = np.partition(values.ravel("K"), middle)
+    return float(parted[middle] if values.size % 2 else (parted[middle] + parted[:middle].max()) / 2)

@@ -6,6 +6,8 @@ from masklight.core.arrays import Array, Floats, Size
 
 
 def block_means(picture: Floats, step: int) -> Floats:
+    if step == 1:
+        return picture
     for _ in range(2):
         lines = len(picture) // step
         picture = picture[: lines * step].reshape(lines, step, *picture.shape[1:]).mean(axis=1).swapaxes(0, 1)

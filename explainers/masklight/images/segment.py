@@ -8,8 +8,9 @@ import numpy as np
 from scipy import ndimage
 
 from masklight.core.arrays import Booleans, Floats, Integers
-from masklight.images.morphology import closed, filled, grown
-from masklight.images.robust import median_and_spread
+from masklight.images.filters import smoothed
+from masklight.images.morphology import blobs_of, closed, filled, grown
+from masklight.images.robust import median, median_and_spread
 
 SMOOTHING = 2.0  # pixels: enough to average speckle out
 BRIGHT, DARK = 3.0, -1.5  # robust standard deviations from the clutter's level
@@ -22,17 +23,17 @@ SHADOW_GAP = 12  # pixels between the two blobs, at most: the far side of a hull
 
 def target_and_shadow(brightness: Floats) -> tuple[Booleans, Booleans]:
     """A strong bright blob near the centre, and the dark one that is strongest beside it."""
-    smooth = ndimage.gaussian_filter(brightness, SMOOTHING)
+    smooth = smoothed(brightness - median(brightness[::2, ::2]), SMOOTHING)
     level, spread = median_and_spread(smooth[::2, ::2])  # neighbours are alike
     deviation = _without_lines(_without_lines(smooth - level, LINE * spread).T, LINE * spread).T
 
-    blobs = _blobs(deviation > BRIGHT * spread)
+    blobs = blobs_of(closed(deviation > BRIGHT * spread))
     weight = deviation.clip(0, BRIGHTEST * spread or None)
     rows, columns = map(_centrality, blobs.shape)
     whole, central = _totals(blobs, weight), _totals(blobs, weight * rows[:, None] * columns)
     target = _best(blobs, central * (whole >= LIGHTEST_VEHICLE * whole.max()))
 
-    blobs = _blobs(deviation < DARK * spread)
+    blobs = blobs_of(closed(deviation < DARK * spread))
     near = grown(target, SHADOW_GAP)
     return target, _best(blobs, _totals(blobs, -deviation * near))
 
@@ -49,11 +50,6 @@ def _without_lines(deviation: Floats, least: float) -> Floats:
 def _centrality(side: int) -> Floats:
     centrality: Floats = np.exp(-0.5 * (np.linspace(-0.5, 0.5, side, dtype=np.float32) / CENTRE_SPREAD) ** 2)
     return centrality
-
-
-def _blobs(candidates: Booleans) -> Integers:
-    blobs: Integers = ndimage.label(closed(candidates))[0]
-    return blobs
 
 
 def _totals(blobs: Integers, weight: Floats | Booleans) -> Floats:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -20,23 +21,45 @@ COLLAPSED = 8  # times the intended area
 
 @dataclass(frozen=True)
 class Superpixels:
-    labels: Integers  # from 0, without gaps
-    areas: Floats  # shares of the picture
-    centres: Floats  # [fragments, 2], in pixels
-    coarse: Integers  # the labels at the scale at which the picture was cut up
-    step: int
+    coarse: Integers  # labels from 0, without gaps, at the scale at which the picture was cut up
+    sizes: Integers  # in the blocks of that scale
+    step: int  # pixels of a block's side
+    size: Size  # of the picture
 
     @classmethod
     def of(cls, labels: Integers, step: int, size: Size) -> Self:
-        """From labels that may have gaps, one for each block of `step` pixels a side."""
+        """From labels that may have gaps, one for each block."""
         sizes = np.bincount(labels.ravel())
-        labels, sizes = (np.cumsum(sizes > 0) - 1)[labels], sizes[sizes > 0]
-        centres = [np.bincount(labels.ravel(), axis.ravel()) / sizes for axis in np.indices(labels.shape)]
-        return cls(full_size(labels, step, size), sizes / labels.size, step * np.transpose(centres), labels, step)
+        return cls((np.cumsum(sizes > 0) - 1).take(labels), sizes[sizes > 0], step, size)
 
-    @property
-    def size(self) -> Size:
-        return self.labels.shape[0], self.labels.shape[1]
+    @cached_property
+    def labels(self) -> Integers:
+        return full_size(self.coarse, self.step, self.size)
+
+    @cached_property
+    def areas(self) -> Floats:
+        """Shares of the picture."""
+        return self.sizes / self.coarse.size
+
+    @cached_property
+    def centres(self) -> Floats:
+        """[fragments, 2], in pixels."""
+        return self.step * np.transpose([self._means(axis) for axis in self._places])
+
+    @cached_property
+    def spreads(self) -> Floats:
+        """The mean squared distance from the centre, in blocks."""
+        spreads: Floats = self._means(np.square(self._places).sum(axis=0)) - np.square(self.centres / self.step).sum(
+            axis=1
+        )
+        return spreads
+
+    @cached_property
+    def _places(self) -> Floats:
+        return np.indices(self.coarse.shape, float)
+
+    def _means(self, plane: Floats) -> Floats:
+        return np.bincount(self.coarse.ravel(), plane.ravel()) / self.sizes
 
 
 def most_fragments(size: Size) -> int:

@@ -11,7 +11,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from masklight.core.arrays import Booleans, Floats
+from masklight.core.arrays import Booleans, Floats, Integers
 from masklight.core.call import reserving
 from masklight.core.errors import InvalidInput
 from masklight.core.schema import Count
@@ -19,7 +19,7 @@ from masklight.estimators.effects import FragmentEffects, share_within, spread_o
 from masklight.estimators.estimate import Estimate
 from masklight.estimators.regression import regression_bytes
 from masklight.images.fragments import PIECES, can_split, fragments_of, split
-from masklight.images.superpixels import most_fragments
+from masklight.images.superpixels import Superpixels, most_fragments
 from masklight.methods.base import Maps, Refinement, SamplingOptions
 from masklight.methods.segments import MASKS_A_SEGMENT, by_segments
 from masklight.perturbations.fills import Fill
@@ -123,13 +123,17 @@ def _in_rounds(subject: Subject, options: AutoOptions, runner: Runner) -> Refine
             options = yield Maps(maps, log_odds, log_odds=True)
 
         importance = _importance(_effects(fitter, kept, log_odds, options))
-        candidates = np.flatnonzero((importance > SPLIT_ABOVE) & can_split(fitter.fragments))
-        chosen = candidates[np.argsort(-importance[candidates])[: tuning.splits]]
-        if len(chosen) and len(kept) < SETTLED:
+        if len(kept) < SETTLED and len(chosen := _to_split(fitter.fragments, importance)[: tuning.splits]):
             pieces, parents = split(fitter.fragments, chosen)
             fitter, kept, origins = FragmentEffects(pieces, tuning.shared), kept[:, parents], origins[parents]
             importance = _importance(_effects(fitter, kept, log_odds, options))
         lean = (tuning.lean * importance).clip(-MOST_LEAN, MOST_LEAN)
+
+
+def _to_split(fragments: Superpixels, importance: Floats) -> Integers:
+    """The most important first."""
+    candidates = np.flatnonzero((importance > SPLIT_ABOVE) & can_split(fragments))
+    return candidates[np.argsort(-importance[candidates])]
 
 
 def _round_sizes() -> Iterator[int]:

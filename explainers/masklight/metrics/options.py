@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from masklight.core.arrays import Floats, Integers
+from masklight.core.arrays import Floats, Integers, ascending_order
 from masklight.core.schema import AnyCase, Count, OneOrMany, Schema
 from masklight.perturbations.fills import Fill, FillSettings, Seed
 
@@ -50,11 +50,7 @@ class MetricOptions(Schema):
     def ranks(self, saliency: Floats) -> Integers:
         """0 for the most salient pixel."""
         shuffled = self.tie_breaker().permutation(saliency.size)
-        # A stable argsort, ten times faster: sort integers whose high half orders the floats, and whose low half is
-        # the position.
-        bits = saliency.astype(np.float32).ravel()[shuffled].view(np.int32).astype(np.int64)
-        descending = np.where(bits < 0, bits & 0x7FFFFFFF, -bits)
-        order = np.sort(descending << 32 | np.arange(saliency.size)) & 0xFFFFFFFF
+        order = ascending_order(-saliency.take(shuffled))
         ranks = np.empty(saliency.size, np.int32)
         ranks[shuffled[order]] = np.arange(saliency.size)
         return ranks.reshape(saliency.shape)

@@ -23,14 +23,8 @@ def _relaxed(sums: Floats, weights: Floats) -> Floats:
     if height == width == 1:
         return known
     values = _relaxed(_halved(sums), _halved(weights)).repeat(2, axis=-2).repeat(2, axis=-1)[..., :height, :width]
-    hidden = (weights == 0).astype(np.float32)
-    values = hidden * values + known
-    for _ in range(SWEEPS):
-        checkpoint()
-        values = _neighbourhood_means(values)
-        values *= hidden
-        values += known
-    return values
+    hidden = weights == 0
+    return _swept(np.where(hidden, values, known), hidden, known)
 
 
 def _halved(planes: Floats) -> Floats:
@@ -42,12 +36,25 @@ def _halved(planes: Floats) -> Floats:
     return planes
 
 
-def _neighbourhood_means(planes: Floats) -> Floats:
-    """Weights of 1, 2, 1 along each axis, so a diagonal neighbour counts half as much as a direct one."""
-    padded = np.pad(planes, ((0, 0), (0, 0), (1, 1), (1, 1)), "edge")
-    pairs = padded[..., 1:, :] + padded[..., :-1, :]
-    rows = pairs[..., 1:, :] + pairs[..., :-1, :]
-    pairs = rows[..., 1:] + rows[..., :-1]
-    means: Floats = pairs[..., 1:] + pairs[..., :-1]
-    means /= 16
-    return means
+def _swept(start: Floats, hidden: Booleans, known: Floats) -> Floats:
+    """Weights of 1, 2, 1 along each axis, so a diagonal neighbour counts half as much as a direct one.
+
+    The planes lie framed in one long line, where each sum is a single pass over contiguous memory.
+    """
+    row = start.shape[-1] + 2
+    values, shares, fixed = framed = np.zeros((3, *start.shape[:2], start.shape[2] + 2, row), np.float32)
+    for plane, inside in zip(framed, (start, hidden / np.float32(16), known), strict=True):
+        plane[..., 1:-1, 1:-1] = inside
+    line, centres = values.reshape(-1), slice(row + 1, -row - 1)
+    spare = np.empty((2, len(line)), np.float32)
+    for _ in range(SWEEPS):
+        checkpoint()
+        values[..., 0], values[..., -1] = values[..., 1], values[..., -2]
+        values[..., 0, :], values[..., -1, :] = values[..., 1, :], values[..., -2, :]
+        sums = line
+        for turn, step in enumerate((1, 1, row, row)):
+            sums = np.add(sums[step:], sums[:-step], out=spare[turn % 2, : len(sums) - step])
+        sums *= shares.reshape(-1)[centres]
+        np.add(sums, fixed.reshape(-1)[centres], out=line[centres])
+    swept: Floats = values[..., 1:-1, 1:-1]
+    return swept

@@ -15,8 +15,9 @@ def leaning_masks(rng: np.random.Generator, shares: Floats, lean: Floats, mixing
     """
     heights = rng.standard_normal((len(shares), len(lean)), np.float32) @ mixing + lean.astype(np.float32)
     ordered = np.sort(heights, axis=1)
-    levels = np.hstack([ordered[:, :1] - 1, ordered, ordered[:, -1:] + 1])
+    levels = np.concatenate([ordered[:, :1] - 1, ordered, ordered[:, -1:] + 1], axis=1)
     fractions, below = np.modf((1 - shares[:, None]) * (len(lean) + 1))
-    lower, upper = (np.take_along_axis(levels, below.astype(int) + step, axis=1) for step in range(2))
+    places = below.astype(int) + np.arange(0, levels.size, levels.shape[1])[:, None]
+    lower, upper = levels.take(places), levels.take(places + 1)
     kept: Floats = (STEEPNESS * (heights - lower - fractions * (upper - lower)) + 0.5).clip(0, 1).astype(np.float32)
     return kept

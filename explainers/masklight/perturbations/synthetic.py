@@ -6,9 +6,10 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import ndtr
 
-from masklight.core.arrays import Booleans, Floats
+from masklight.core.arrays import Booleans, Floats, ascending_order
 from masklight.images.chip import Chip
 from masklight.images.scale import full_size
+from masklight.perturbations.masks import GROUPS
 from masklight.perturbations.separable import bilinear_basis
 
 MOST_SHADES = 2**14  # background pixels that stand for them all
@@ -22,14 +23,14 @@ def ground(chip: Chip, rng: np.random.Generator) -> Iterator[Floats]:
     background, brightness = full_size(relief.background, relief.step, chip.size), chip.pixels.mean(axis=0)
     pixels = np.flatnonzero(background)
     pixels = pixels[:: 1 + len(pixels) // MOST_SHADES]
-    shades = chip.tensor.reshape(len(chip.tensor), -1)[:, pixels[brightness.take(pixels).argsort(kind="stable")]]
+    shades = chip.tensor.reshape(len(chip.tensor), -1).take(pixels[ascending_order(brightness.take(pixels))], axis=1)
     shifts = [min(SHIFTS, 2 * side) for side in chip.size]
     noise = rng.standard_normal((height + shifts[0], width + shifts[1]), np.float32)
     field = ndimage.gaussian_filter(noise, _grain_sigmas(brightness, background), mode="wrap")
     speckle = shades.take((ndtr(field / field.std()) * len(pixels)).astype(int), axis=1, mode="clip")
     while True:
-        top, left = rng.integers(shifts)
-        yield speckle[:, top : top + height, left : left + width]
+        for top, left in rng.integers(shifts, size=(GROUPS, 2)).tolist():
+            yield speckle[:, top : top + height, left : left + width]
 
 
 def _grain_sigmas(brightness: Floats, background: Booleans) -> Floats:

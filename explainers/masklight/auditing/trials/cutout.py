@@ -9,6 +9,7 @@ import numpy as np
 
 from masklight.core.arrays import Booleans, Floats, Size
 from masklight.images.regions import CLUTTER
+from masklight.images.robust import median
 from masklight.metrics.ablation import ALL_OBJECTS
 from masklight.perturbations.fills import Fills, FillSettings, NoClutter
 from masklight.running.inputs import Inputs
@@ -32,9 +33,8 @@ class Cutout:
             with contextlib.suppress(NoClutter):
                 vehicle, pixels = hidden[ALL_OBJECTS], inputs.chip.pixels
                 clutter = inputs.black_box.input.denormalise(fills.one("clutter", settings))
-                ground = pixels.reshape(len(pixels), -1).compress(~vehicle.ravel(), axis=1).ravel()
-                ground.partition(middle := len(ground) // 2)
-                return cls(inputs, vehicle, np.where(vehicle, clutter, pixels), float(ground[middle]))
+                ground = pixels.reshape(len(pixels), -1).compress(~vehicle.ravel(), axis=1)
+                return cls(inputs, vehicle, np.where(vehicle, clutter, pixels), median(ground))
         return None
 
     def on(self, donors: Sequence["Cutout"], out: Floats | None = None) -> Floats:
