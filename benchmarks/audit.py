@@ -1,9 +1,9 @@
 """The audit: its segmentation, its time beside the bare forwards, and its outputs at a large size."""
 
+import contextlib
 import functools
 import itertools
 import json
-import os
 import resource
 import subprocess
 import tempfile
@@ -14,6 +14,7 @@ from pathlib import Path
 
 import click
 import numpy as np
+import psutil
 
 import masklight
 from benchmarks.support import data
@@ -33,8 +34,18 @@ def audit(images, model, *options):
         started = time.perf_counter()
         line = [*MASKLIGHT, "audit", images, "--model", model, "--out", out, *map(str, options)]
         with subprocess.Popen(line, stdout=subprocess.DEVNULL) as process:
-            megabytes = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+            megabytes = peak_with_children(process)
         return json.loads(Path(out, "summary.json").read_text()), time.perf_counter() - started, megabytes
+
+
+def peak_with_children(process):
+    """In MB, sampled twice a second until it ends. Memory that the processes share counts once."""
+    parent, peak = psutil.Process(process.pid), 0
+    while process.poll() is None:
+        with contextlib.suppress(psutil.NoSuchProcess, subprocess.TimeoutExpired):
+            peak = max(peak, sum(each.memory_full_info().pss for each in [parent, *parent.children()]))
+            process.wait(0.5)
+    return peak / 2**20
 
 
 @click.group(help=__doc__)

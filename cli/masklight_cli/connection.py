@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 ARGUMENTS = (
     *("self", "model", "image", "saliency", "maps", "methods", "targets", "progress", "job"),
     *("images", "out", "labels", "regions", "limit", "shard", "concurrency", "progress_bar", "gate", "group_by"),
+    "fork",
 )
 
 

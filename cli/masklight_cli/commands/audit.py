@@ -51,7 +51,11 @@ def parse_shard(text: str) -> tuple[int, int]:
 @click.option("--input", help="What the images hold: pixels, radar or model.")
 @click.option("--method", help="The method for the maps. By default auto.")
 @method_options
-@click.option("--concurrency", type=click.IntRange(1, 512), help="Calls at once. By default 4 for each replica.")
+@click.option(
+    "--concurrency",
+    type=click.IntRange(1, 512),
+    help="Calls at once, in one process. By default 4 for each replica, or a process for each core.",
+)
 def audit(
     images: Path,
     out: Path,
@@ -77,7 +81,7 @@ def audit(
         raise click.UsageError(
             "one shard has no verdict; give --fail-on-clutter, --gate, --junit and --group-by to merge"
         )
-    concurrency = concurrency or 4 * ((parameters["server"] or "").count(",") + 1)
+    replicas = (parameters["server"] or "").count(",") + 1
     with reach_model(parameters) as model:
         result = masklight.audit(
             model,
@@ -89,7 +93,8 @@ def audit(
             maps=not no_maps,
             gate=gate,
             group_by=group_by,
-            concurrency=concurrency,
+            concurrency=concurrency or 4 * replicas,
+            fork=not concurrency,
             **keywords(parameters),
         )
     click.echo(f"examined {result.examined:,} images in this run")

@@ -37,6 +37,7 @@ def audit(
     group_by: str | None = None,
     method: str | None = None,
     concurrency: int = 4,
+    fork: bool = False,
     progress_bar: bool | None = None,
     **options: Unpack[EvaluateKeywords],
 ) -> AuditResult:
@@ -45,6 +46,7 @@ def audit(
     `images` is a folder of class folders, a flat folder, a CSV manifest, or a list of arrays or files. A list may have
     lists of `labels` and `regions` beside it. Without regions, the chips are segmented. `shard` is (index, count).
     `gate` is a TOML file of limits, or its content as a dictionary. `group_by` names a manifest's column.
+    `fork` lets an ONNX model on Linux's CPU use a process for each core, which is faster if the model is quick.
     """
     out = Path(out)
     if shard and not 0 <= shard[0] < shard[1]:
@@ -73,7 +75,7 @@ def audit(
     database = out / (f"shard-{shard[0]}-of-{shard[1]}.sqlite" if shard else WHOLE)
     with model.stopped_on_leaving() as stop:
         examiner = Examiner(model, as_model(model, plan.model), plan, stop)
-        examined = run.run(examiner, items, source, shard or (0, 1), database, concurrency, progress_bar)
+        examined = run.run(examiner, items, source, shard or (0, 1), database, concurrency, progress_bar, fork=fork)
     return AuditResult(out, examined, None) if shard else _finish(out, examined, limits, column)
 
 

@@ -12,6 +12,7 @@ from masklight.auditing.examine import Examiner
 from masklight.auditing.fingerprints import fingerprint_of
 from masklight.auditing.folder import check_folder, claim_folder, claim_listing, differences, refuse_other_settings
 from masklight.auditing.order import blocks_of
+from masklight.auditing.processes import Ask, asking, useful_processes
 from masklight.auditing.records import Outcome, Record, Records
 from masklight.auditing.sources import SHARDS, WHOLE, AuditError, Item
 from masklight_api import ModelInfo
@@ -22,6 +23,8 @@ OF_THE_VERSION = {"version", "set of defaults"}
 # A block holds about a hundred copies of the model's input, so a large input allows fewer blocks at once.
 MOST_BLOCKS, VALUES_AT_ONCE = 16, 2**19
 
+Tried = tuple[Item, Outcome | None]  # None for an image that is up to date
+
 
 def run(
     examiner: Examiner,
@@ -31,6 +34,8 @@ def run(
     database: Path,
     concurrency: int,
     progress_bar: bool | None,
+    *,
+    fork: bool,
 ) -> int:
     """Examine this shard's items that the database lacks, and return how many those were."""
     settings = examiner.plan.settings | {
@@ -42,7 +47,11 @@ def run(
     own = {item.name: item for block in blocks for item in block}
     listing = hashlib.sha256("\n".join(item.name for item in items).encode()).hexdigest()
     finished = {"shard": shard[0], "shards": shard[1], "images": listing}
-    with Records(database) as records:
+    values = math.prod(side or 1 for side in examiner.plan.model.input_shape)
+    most_blocks = max(1, min(len(blocks), MOST_BLOCKS, VALUES_AT_ONCE // values))
+    processes = useful_processes(examiner, most_blocks) if fork else 1
+    concurrency = max(concurrency, 2 * processes) if fork else concurrency
+    with asking(examiner, processes) as ask, Records(database) as records:
         if records.has_results and _is_of_another_version(records, settings, examiner.plan.model):
             _refuse_to_add(records, items, finished)
             return 0
@@ -57,7 +66,8 @@ def run(
         records.set_note("finished", None)
 
         examined, claimed = 0, False
-        outcomes = _outcomes(examiner, blocks, records, concurrency)
+        tried = _tried(ask, blocks, records, min(concurrency, most_blocks))
+        outcomes = _with_maps(ask, tried, concurrency) if examiner.plan.maps else (outcome for _, outcome in tried)
         for outcome in filter(None, with_progress_bar(outcomes, len(own), progress_bar)):
             record = outcome.record
             if not (record.error or claimed):  # only now, so that a run with a wrong option leaves the folder free
@@ -73,25 +83,22 @@ def run(
     return examined
 
 
-def _outcomes(
-    examiner: Examiner, blocks: list[list[Item]], records: Records, concurrency: int
-) -> Iterator[Outcome | None]:
-    """One for each image, and None for one that is up to date. Only this thread reads the database."""
+def _tried(ask: Ask, blocks: list[list[Item]], records: Records, at_once: int) -> Iterator[Tried]:
+    """Only this thread reads the database."""
 
     def with_stored(block: list[Item]) -> tuple[list[Item], dict[str, Record]]:
         stored = (records.get(item.name) for item in block)
         return block, {record.name: record for record in stored if record and _is_whole(record, records)}
 
-    def try_block(task: tuple[list[Item], dict[str, Record]]) -> list[tuple[Item, Outcome | None]]:
-        outcomes = {outcome.record.name: outcome for outcome in examiner.try_block(*task)}
+    def try_block(task: tuple[list[Item], dict[str, Record]]) -> list[Tried]:
+        outcomes = {outcome.record.name: outcome for outcome in ask(Examiner.try_block, *task)}
         return [(item, outcomes.get(item.name)) for item in task[0]]
 
-    values = math.prod(side or 1 for side in examiner.plan.model.input_shape)
-    at_once = max(1, min(concurrency, MOST_BLOCKS, VALUES_AT_ONCE // values))
-    tried = itertools.chain.from_iterable(ordered_map(try_block, map(with_stored, blocks), at_once))
-    if not examiner.plan.maps:
-        return (outcome for _, outcome in tried)
-    return ordered_map(lambda each: each[1] and examiner.add_maps(each[0], each[1]), tried, concurrency)
+    return itertools.chain.from_iterable(ordered_map(try_block, map(with_stored, blocks), at_once))
+
+
+def _with_maps(ask: Ask, tried: Iterator[Tried], concurrency: int) -> Iterator[Outcome | None]:
+    return ordered_map(lambda each: each[1] and ask(Examiner.add_maps, *each), tried, concurrency)
 
 
 def _is_whole(record: Record, records: Records) -> bool:

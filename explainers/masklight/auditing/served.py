@@ -12,7 +12,7 @@ from masklight.contract.keys import Contract
 from masklight.contract.scores import OutputSpec
 from masklight.core.arrays import Array
 from masklight.core.limits import Limits
-from masklight.core.workers import CallersThread
+from masklight.core.workers import Workers
 from masklight.devices.device import open_device
 from masklight.model import Model
 from masklight.version import __version__
@@ -49,7 +49,7 @@ def as_model(explainer: Explainer, info: ModelInfo) -> Model:
     batched = spec.layout.startswith("n")
     network = ServedNetwork(
         device=open_device("cpu"),
-        workers=CallersThread(),
+        workers=Workers(1, inline=True),
         one_at_a_time=not batched,
         served=explainer,
         digest=info.digest,

@@ -18,7 +18,7 @@ from masklight.contract.keys import Contract, read_keys, refuse_connection_keys
 from masklight.core.arrays import Array
 from masklight.core.blas import own_blas_threads
 from masklight.core.errors import ModelError
-from masklight.core.workers import CallersThread
+from masklight.core.workers import Workers
 from masklight.devices.device import open_device
 from masklight.devices.failures import OUT_OF_MEMORY, OutOfMemory
 
@@ -104,7 +104,7 @@ def contract_in_python(keywords: Mapping[str, Any]) -> tuple[Contract, InputSpec
 def network_fields(keys: Contract, spec: InputSpec) -> dict[str, Any]:
     return {
         "device": open_device("cpu"),
-        "workers": CallersThread(),
+        "workers": Workers(1, inline=True),
         "layout": spec.layout,
         "output_name": keys.output_name,
     }

@@ -67,8 +67,10 @@ class Workers:
     So a short call overtakes long ones, long ones take turns, and none starves.
     """
 
-    def __init__(self, count: int, cards: int = 1) -> None:
+    def __init__(self, count: int, cards: int = 1, *, inline: bool = False) -> None:
+        """`inline` runs each batch at once, in the thread that submits it."""
         self.count = count
+        self._inline = inline
         self._cards = cards
         self.busy_seconds = 0.0
         self.start()
@@ -83,6 +85,11 @@ class Workers:
         self._arrivals = itertools.count()
         self._lock = threading.RLock()
 
+    def shrink_to(self, count: int) -> None:
+        """For a new child process, which has only a share of the cores."""
+        self.count, self._inline = count, count == 1
+        self.start()
+
     @property
     def waiting(self) -> int:
         return len(self._waiting)
@@ -95,6 +102,9 @@ class Workers:
 
     def submit(self, work: Callable[[], Result], account: Account, model: str = "") -> Task[Result]:
         task = Task(work, account, model)
+        if self._inline:
+            self._run(task)
+            return task
         turn = time.monotonic() + min(account.seconds, LONGEST_HANDICAP)
         with self._lock:
             heapq.heappush(self._waiting, (turn, next(self._arrivals), task))
@@ -142,17 +152,6 @@ class Workers:
             self._running.remove(task)
             task.account.seconds += seconds
             self.busy_seconds += seconds
-
-
-class CallersThread(Workers):
-    """Runs each batch at once, in the thread that submits it."""
-
-    def __init__(self) -> None:
-        super().__init__(1)
-
-    def submit(self, work: Callable[[], Result], account: Account, model: str = "") -> Task[Result]:
-        self._run(task := Task(work, account, model))
-        return task
 
 
 def _restart_pools() -> None:
