@@ -32,7 +32,8 @@ IMAGES_AT_ONCE = 64  # in one batch of predictions
 class Explainer(ABC):
     """A model to explain. It is safe to share between threads.
 
-    An image is an array, a file's path or a file's bytes. A target is a class's index or label, or a list of them.
+    An image is an array, a file's path or a file's bytes. A target is a class's index or label, or a list of them. A
+    detector's is a `Detection`.
     """
 
     name: str
@@ -86,7 +87,9 @@ class Explainer(ABC):
     ) -> Explanation | list[Explanation]:
         """A map for `target` (the top class by default), or a list of maps for `targets` from the same forwards."""
         keywords = {"method": method, "masks": masks, "fill": fill, "seed": seed, **options}
-        *_, explanations = self._explain(image, self._targets(target, targets), keywords, previews=False)
+        if not (listed := self._targets(target, targets)) and targets is not None:
+            return []  # as for an image without detections
+        *_, explanations = self._explain(image, listed, keywords, previews=False)
         return explanations[0] if targets is None else explanations
 
     def explain_stream(
@@ -98,7 +101,10 @@ class Explainer(ABC):
         **options: Unpack[ExplainKeywords],
     ) -> Iterator[Any]:
         """What `explain` returns, from ever more masks. The last is its answer; leaving sooner stops the work."""
-        for explanations in self._explain(image, self._targets(target, targets), dict(options), previews=True):
+        if not (listed := self._targets(target, targets)) and targets is not None:
+            yield []
+            return
+        for explanations in self._explain(image, listed, dict(options), previews=True):
             yield explanations[0] if targets is None else explanations
 
     def explain_many(
@@ -169,8 +175,8 @@ class Explainer(ABC):
     def _targets(self, target: Target | None, targets: Sequence[Target] | None) -> list[Target]:
         if targets is None:
             return [] if target is None else [target]
-        if target is not None or isinstance(targets, str | int) or not len(targets):
-            raise self._invalid("targets: give a list of at least one, and no target beside it")
+        if target is not None or isinstance(targets, str) or not isinstance(targets, Sized):
+            raise self._invalid("targets: give a list, and no target beside it")
         return list(targets)
 
     def _listed(self, images: Iterable[Image]) -> Iterable[Image]:

@@ -6,10 +6,11 @@ from typing import Any, Literal, TypedDict
 
 from numpy.typing import ArrayLike
 
-from masklight_api.box import BoxLike
+from masklight_api.box import Box, BoxLike
+from masklight_api.detection import Detection
 
 Image = ArrayLike | bytes | str | os.PathLike[str]
-Target = int | str | Sequence[int | str]  # a class, or a group of them
+Target = int | str | Sequence[int | str] | Detection | Box | tuple[BoxLike, int | str]  # classes, or a detection
 MethodSpec = str | Mapping[str, Any]  # a name, or options with the keys "method" and, to tell two apart, "name"
 Fill = Literal["zero", "black", "blur", "speckle", "clutter", "ground", "cloud"]
 Noise = Literal["gaussian", "exponential"]
@@ -53,6 +54,7 @@ class MethodKeywords(PredictKeywords, total=False):
     kernel_width: float
     ridge: float
     layer: str | None
+    windows: bool
 
 
 class MetricKeywords(MethodKeywords, total=False):

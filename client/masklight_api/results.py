@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from masklight_api.box import Box
+from masklight_api.detection import Detection
 
 if TYPE_CHECKING:
     from masklight_api.figures import Figure
@@ -56,17 +57,22 @@ class Backdrop:
 
 @dataclass(frozen=True, eq=False)
 class Prediction(_Result):
-    """The probability of each class. `target`, `label` and `score` are those of the top class."""
+    """The probability of each class. `target`, `label` and `score` are those of the top class.
+
+    A detector's `probabilities` and `outputs` are each class's highest confidence anywhere, and its top class is that
+    of the first of its `detections`. With none, `target` is None.
+    """
 
     probabilities: Floats
     outputs: Floats
     labels: list[str]
-    target: int
+    target: int | None
     label: str
     score: float
     forwards: int
     warnings: list[str]
     provenance: Provenance
+    detections: list[Detection] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -104,6 +110,7 @@ class Explanation(_Result):
     provenance: Provenance
     versus: str | None = None
     ranked: list[Segment] = field(default_factory=list)
+    detection: Detection | None = None
     backdrop: Backdrop | None = field(default=None, repr=False)
 
 
@@ -158,6 +165,7 @@ class Evaluation(_Result):
     # A map of the caller's, scaled down to its backdrop. A method's map is in `explanation`.
     sketch: Floats | None = field(default=None, repr=False)
     seen: Box | None = None
+    detection: Detection | None = None
     backdrop: Backdrop | None = field(default=None, repr=False)
 
 
@@ -189,7 +197,11 @@ class ModelInfo:
 
 
 def headline(result: Explanation | Evaluation | Prediction) -> str:
+    if isinstance(result, Prediction) and (result.detections or result.target is None):
+        return {0: "no detection", 1: "1 detection"}.get(count := len(result.detections), f"{count:,} detections")
     text = f"{result.label}: {result.score:.3f}"
+    if not isinstance(result, Prediction) and result.detection:
+        text += f" at {result.detection.box}"
     if isinstance(result, Explanation) and result.top_label != result.label:
         text += f" (the top class is {result.top_label}: {result.top_score:.3f})"
     if not isinstance(result, Prediction) and result.versus is not None:

@@ -58,7 +58,8 @@ class AsyncClient:
         targets: Sequence[Target] | None = None,
         **options: Unpack[ExplainKeywords],
     ) -> Explanation | list[Explanation]:
-        return await self._run(calls.explain(model, image, target, targets, dict(options)))
+        call = calls.explain(model, image, target, targets, dict(options))
+        return [] if targets is not None and not len(targets) else await self._run(call)
 
     def explain_stream(
         self,
@@ -69,7 +70,8 @@ class AsyncClient:
         targets: Sequence[Target] | None = None,
         **options: Unpack[ExplainKeywords],
     ) -> AsyncIterator[Any]:
-        return self._results(replace(calls.explain(model, image, target, targets, dict(options)), previews=True))
+        call = replace(calls.explain(model, image, target, targets, dict(options)), previews=True)
+        return _only([]) if targets is not None and not len(targets) else self._results(call)
 
     async def explain_many(
         self, model: str, images: Iterable[Image], *, concurrency: int = 4, **options: Any
@@ -142,3 +144,7 @@ class AsyncClient:
                 await asyncio.sleep(attempts.pause_after(from_status(failure)))
             finally:
                 started.cancel()  # stops the server's work if the caller has left
+
+
+async def _only(result: Any) -> AsyncIterator[Any]:
+    yield result

@@ -1,7 +1,7 @@
 """A caller's arguments as protobuf messages."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,6 +9,7 @@ import numpy as np
 from google.protobuf.message import Message
 
 from masklight_api.box import BOX_FORMS, as_box, as_boxes
+from masklight_api.detection import as_detection
 from masklight_api.options import Image, MethodSpec, Target
 from masklight_client.errors import InvalidArgument
 from masklight_client.v1 import masklight_pb2 as pb
@@ -30,8 +31,8 @@ def explain_request(
 ) -> pb.ExplainRequest:
     if targets is None:
         targets = [] if target is None else [target]
-    elif target is not None or isinstance(targets, str | int) or not len(targets):
-        raise InvalidArgument("targets: give a list of at least one, and no target beside it")
+    elif target is not None or isinstance(targets, str) or not isinstance(targets, Sized):
+        raise InvalidArgument("targets: give a list, and no target beside it")
     fields = _subject(model, image, options) | _of_maps(options)
     return _message(pb.ExplainRequest, fields | {"targets": list(map(_target, targets)), "method": _method(options)})
 
@@ -131,6 +132,8 @@ def _region(options: dict[str, Any]) -> pb.Region | None:
 
 
 def _target(target: Any, field: str = "target") -> pb.Target:
+    if detection := as_detection(target):
+        return pb.Target(detection=_message(pb.Detection, vars(detection) | {"box": _box(detection.box, field)}))
     members = list(target) if isinstance(target, list | tuple | range) or np.ndim(target) == 1 else [target]
     labels = [member for member in members if isinstance(member, str)]
     indices = [member for member in members if isinstance(member, int | np.integer) and not isinstance(member, bool)]

@@ -1,4 +1,4 @@
-"""Saliency maps, their scores and audits for black-box image classifiers."""
+"""Saliency maps, their scores and audits for black-box image classifiers and detectors."""
 
 import os
 
@@ -27,6 +27,7 @@ from masklight_api import (
     Ablation,
     Box,
     Comparison,
+    Detection,
     Drop,
     Evaluation,
     Explainer,
@@ -45,6 +46,7 @@ __all__ = [
     "Box",
     "Cancelled",
     "Comparison",
+    "Detection",
     "DeviceError",
     "DigestMismatch",
     "Drop",

@@ -9,6 +9,7 @@ import numpy as np
 from masklight import InvalidInput
 from masklight.images.formats import Source
 from masklight.images.segments import SCATTERERS
+from masklight_client.results import decode
 from masklight_client.v1 import masklight_pb2 as pb
 from masklight_client.wire import from_struct, from_tensor, to_struct, to_tensor
 
@@ -105,7 +106,9 @@ def _segments(segments: pb.Segments) -> Source:
     return SCATTERERS if segments.scatterers else _source(segments.image, "segments")
 
 
-def _target(target: pb.Target) -> list[int | str]:
+def _target(target: pb.Target) -> Any:
+    if target.HasField("detection"):
+        return decode(target.detection)
     return [*target.indices, *target.labels]
 
 

@@ -177,13 +177,61 @@ class Segments(google.protobuf.message.Message):
 global___Segments = Segments
 
 @typing.final
+class Detection(google.protobuf.message.Message):
+    """What a detector found, or what a caller thinks that it should have."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    BOX_FIELD_NUMBER: builtins.int
+    LABEL_FIELD_NUMBER: builtins.int
+    SCORE_FIELD_NUMBER: builtins.int
+    CLASS_INDEX_FIELD_NUMBER: builtins.int
+    XYXY_FIELD_NUMBER: builtins.int
+    label: builtins.str
+    """Its class. A target that names none takes the class that the detector favours in the box."""
+    score: builtins.float
+    """The detector's confidence. A target needs none."""
+    class_index: builtins.int
+    """Its class, by index."""
+    @property
+    def box(self) -> global___Box:
+        """In the image as sent."""
+
+    @property
+    def xyxy(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """The box's left, top, right and bottom, unrounded. A target needs none."""
+
+    def __init__(
+        self,
+        *,
+        box: global___Box | None = ...,
+        label: builtins.str | None = ...,
+        score: builtins.float | None = ...,
+        class_index: builtins.int | None = ...,
+        xyxy: collections.abc.Iterable[builtins.float] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_class_index", b"_class_index", "_label", b"_label", "_score", b"_score", "box", b"box", "class_index", b"class_index", "label", b"label", "score", b"score"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_class_index", b"_class_index", "_label", b"_label", "_score", b"_score", "box", b"box", "class_index", b"class_index", "label", b"label", "score", b"score", "xyxy", b"xyxy"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_class_index", b"_class_index"]) -> typing.Literal["class_index"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_label", b"_label"]) -> typing.Literal["label"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_score", b"_score"]) -> typing.Literal["score"] | None: ...
+
+global___Detection = Detection
+
+@typing.final
 class Target(google.protobuf.message.Message):
-    """A class, or a group of classes that is scored as the probability of any of them."""
+    """A class, or a group of classes that is scored as the probability of any of them. For a detector, that stands for its
+    strongest detection.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     INDICES_FIELD_NUMBER: builtins.int
     LABELS_FIELD_NUMBER: builtins.int
+    DETECTION_FIELD_NUMBER: builtins.int
     @property
     def indices(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """Classes by index."""
@@ -192,13 +240,19 @@ class Target(google.protobuf.message.Message):
     def labels(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Classes by label."""
 
+    @property
+    def detection(self) -> global___Detection:
+        """In their place, for a detector."""
+
     def __init__(
         self,
         *,
         indices: collections.abc.Iterable[builtins.int] | None = ...,
         labels: collections.abc.Iterable[builtins.str] | None = ...,
+        detection: global___Detection | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["indices", b"indices", "labels", b"labels"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["detection", b"detection"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["detection", b"detection", "indices", b"indices", "labels", b"labels"]) -> None: ...
 
 global___Target = Target
 
@@ -532,6 +586,7 @@ class Explanation(google.protobuf.message.Message):
     BACKDROP_FIELD_NUMBER: builtins.int
     VERSUS_FIELD_NUMBER: builtins.int
     RANKED_FIELD_NUMBER: builtins.int
+    DETECTION_FIELD_NUMBER: builtins.int
     label: builtins.str
     """The target's label. A group's labels are joined by "+"."""
     score: builtins.float
@@ -598,6 +653,10 @@ class Explanation(google.protobuf.message.Message):
     def ranked(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Segment]:
         """With segments: the strongest evidence for the target first."""
 
+    @property
+    def detection(self) -> global___Detection:
+        """For a detector: the target."""
+
     def __init__(
         self,
         *,
@@ -622,9 +681,10 @@ class Explanation(google.protobuf.message.Message):
         backdrop: global___Backdrop | None = ...,
         versus: builtins.str | None = ...,
         ranked: collections.abc.Iterable[global___Segment] | None = ...,
+        detection: global___Detection | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_informative", b"_informative", "_stability", b"_stability", "_versus", b"_versus", "backdrop", b"backdrop", "details", b"details", "informative", b"informative", "options", b"options", "provenance", b"provenance", "saliency", b"saliency", "seen", b"seen", "stability", b"stability", "standard_error", b"standard_error", "versus", b"versus"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_informative", b"_informative", "_stability", b"_stability", "_versus", b"_versus", "area_share", b"area_share", "backdrop", b"backdrop", "details", b"details", "evidence_share", b"evidence_share", "forwards", b"forwards", "informative", b"informative", "label", b"label", "method", b"method", "options", b"options", "provenance", b"provenance", "ranked", b"ranked", "saliency", b"saliency", "score", b"score", "seen", b"seen", "stability", b"stability", "standard_error", b"standard_error", "target", b"target", "top_label", b"top_label", "top_score", b"top_score", "versus", b"versus", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_informative", b"_informative", "_stability", b"_stability", "_versus", b"_versus", "backdrop", b"backdrop", "details", b"details", "detection", b"detection", "informative", b"informative", "options", b"options", "provenance", b"provenance", "saliency", b"saliency", "seen", b"seen", "stability", b"stability", "standard_error", b"standard_error", "versus", b"versus"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_informative", b"_informative", "_stability", b"_stability", "_versus", b"_versus", "area_share", b"area_share", "backdrop", b"backdrop", "details", b"details", "detection", b"detection", "evidence_share", b"evidence_share", "forwards", b"forwards", "informative", b"informative", "label", b"label", "method", b"method", "options", b"options", "provenance", b"provenance", "ranked", b"ranked", "saliency", b"saliency", "score", b"score", "seen", b"seen", "stability", b"stability", "standard_error", b"standard_error", "target", b"target", "top_label", b"top_label", "top_score", b"top_score", "versus", b"versus", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_informative", b"_informative"]) -> typing.Literal["informative"] | None: ...
     @typing.overload
@@ -998,6 +1058,7 @@ class Evaluation(google.protobuf.message.Message):
     NEUTRAL_FIELD_NUMBER: builtins.int
     NEUTRAL_BY_FILL_FIELD_NUMBER: builtins.int
     VERSUS_FIELD_NUMBER: builtins.int
+    DETECTION_FIELD_NUMBER: builtins.int
     name: builtins.str
     """The candidate's name."""
     label: builtins.str
@@ -1084,6 +1145,10 @@ class Evaluation(google.protobuf.message.Message):
     def neutral_by_fill(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
         """Its parts: "grey" and "imputed"."""
 
+    @property
+    def detection(self) -> global___Detection:
+        """For a detector: the target."""
+
     def __init__(
         self,
         *,
@@ -1114,9 +1179,10 @@ class Evaluation(google.protobuf.message.Message):
         neutral: builtins.float | None = ...,
         neutral_by_fill: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
         versus: builtins.str | None = ...,
+        detection: global___Detection | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_deletion_auc", b"_deletion_auc", "_insertion_auc", b"_insertion_auc", "_neutral", b"_neutral", "_overall", b"_overall", "_pointing_hit", b"_pointing_hit", "_proportion", b"_proportion", "_versus", b"_versus", "backdrop", b"backdrop", "deletion_auc", b"deletion_auc", "deletion_curve", b"deletion_curve", "explanation", b"explanation", "insertion_auc", b"insertion_auc", "insertion_curve", b"insertion_curve", "neutral", b"neutral", "overall", b"overall", "pointing_hit", b"pointing_hit", "proportion", b"proportion", "protocol", b"protocol", "provenance", b"provenance", "seen", b"seen", "sketch", b"sketch", "versus", b"versus"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_deletion_auc", b"_deletion_auc", "_insertion_auc", b"_insertion_auc", "_neutral", b"_neutral", "_overall", b"_overall", "_pointing_hit", b"_pointing_hit", "_proportion", b"_proportion", "_versus", b"_versus", "ablations", b"ablations", "area_share", b"area_share", "backdrop", b"backdrop", "baselines", b"baselines", "deletion_auc", b"deletion_auc", "deletion_curve", b"deletion_curve", "drops", b"drops", "evidence_share", b"evidence_share", "explanation", b"explanation", "forwards", b"forwards", "insertion_auc", b"insertion_auc", "insertion_curve", b"insertion_curve", "label", b"label", "name", b"name", "neutral", b"neutral", "neutral_by_fill", b"neutral_by_fill", "overall", b"overall", "pointing_hit", b"pointing_hit", "proportion", b"proportion", "protocol", b"protocol", "provenance", b"provenance", "score", b"score", "seen", b"seen", "sketch", b"sketch", "target", b"target", "versus", b"versus", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_deletion_auc", b"_deletion_auc", "_insertion_auc", b"_insertion_auc", "_neutral", b"_neutral", "_overall", b"_overall", "_pointing_hit", b"_pointing_hit", "_proportion", b"_proportion", "_versus", b"_versus", "backdrop", b"backdrop", "deletion_auc", b"deletion_auc", "deletion_curve", b"deletion_curve", "detection", b"detection", "explanation", b"explanation", "insertion_auc", b"insertion_auc", "insertion_curve", b"insertion_curve", "neutral", b"neutral", "overall", b"overall", "pointing_hit", b"pointing_hit", "proportion", b"proportion", "protocol", b"protocol", "provenance", b"provenance", "seen", b"seen", "sketch", b"sketch", "versus", b"versus"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_deletion_auc", b"_deletion_auc", "_insertion_auc", b"_insertion_auc", "_neutral", b"_neutral", "_overall", b"_overall", "_pointing_hit", b"_pointing_hit", "_proportion", b"_proportion", "_versus", b"_versus", "ablations", b"ablations", "area_share", b"area_share", "backdrop", b"backdrop", "baselines", b"baselines", "deletion_auc", b"deletion_auc", "deletion_curve", b"deletion_curve", "detection", b"detection", "drops", b"drops", "evidence_share", b"evidence_share", "explanation", b"explanation", "forwards", b"forwards", "insertion_auc", b"insertion_auc", "insertion_curve", b"insertion_curve", "label", b"label", "name", b"name", "neutral", b"neutral", "neutral_by_fill", b"neutral_by_fill", "overall", b"overall", "pointing_hit", b"pointing_hit", "proportion", b"proportion", "protocol", b"protocol", "provenance", b"provenance", "score", b"score", "seen", b"seen", "sketch", b"sketch", "target", b"target", "versus", b"versus", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_deletion_auc", b"_deletion_auc"]) -> typing.Literal["deletion_auc"] | None: ...
     @typing.overload
@@ -1260,8 +1326,9 @@ class Prediction(google.protobuf.message.Message):
     FORWARDS_FIELD_NUMBER: builtins.int
     WARNINGS_FIELD_NUMBER: builtins.int
     PROVENANCE_FIELD_NUMBER: builtins.int
+    DETECTIONS_FIELD_NUMBER: builtins.int
     target: builtins.int
-    """The top class."""
+    """The top class. Unset if a detector finds nothing."""
     label: builtins.str
     """Its label."""
     score: builtins.float
@@ -1270,11 +1337,11 @@ class Prediction(google.protobuf.message.Message):
     """How many images went through the model."""
     @property
     def probabilities(self) -> global___Tensor:
-        """float64, one for each class."""
+        """float64, one for each class. For a detector, its highest confidence anywhere."""
 
     @property
     def outputs(self) -> global___Tensor:
-        """The model's own output, unchanged."""
+        """The model's own output, unchanged. For a detector, the same as the probabilities."""
 
     @property
     def labels(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
@@ -1288,6 +1355,10 @@ class Prediction(google.protobuf.message.Message):
     def provenance(self) -> global___Provenance:
         """What made the result."""
 
+    @property
+    def detections(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Detection]:
+        """A detector's, the strongest first."""
+
     def __init__(
         self,
         *,
@@ -1300,9 +1371,10 @@ class Prediction(google.protobuf.message.Message):
         forwards: builtins.int = ...,
         warnings: collections.abc.Iterable[builtins.str] | None = ...,
         provenance: global___Provenance | None = ...,
+        detections: collections.abc.Iterable[global___Detection] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_target", b"_target", "outputs", b"outputs", "probabilities", b"probabilities", "provenance", b"provenance", "target", b"target"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_target", b"_target", "forwards", b"forwards", "label", b"label", "labels", b"labels", "outputs", b"outputs", "probabilities", b"probabilities", "provenance", b"provenance", "score", b"score", "target", b"target", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_target", b"_target", "detections", b"detections", "forwards", b"forwards", "label", b"label", "labels", b"labels", "outputs", b"outputs", "probabilities", b"probabilities", "provenance", b"provenance", "score", b"score", "target", b"target", "warnings", b"warnings"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_target", b"_target"]) -> typing.Literal["target"] | None: ...
 
 global___Prediction = Prediction

@@ -55,6 +55,8 @@ class Plan:
 def make_plan(model: ModelInfo, given: dict[str, Any], *, maps: bool) -> Plan:
     """A wrong option is refused before any work, also where no map would use it."""
     check_version(model.version)
+    if "detector" in model.contract:
+        raise AuditError(f"{model.name} is a detector, and an audit is of a classifier on chips")
     options = {key: value for key, value in given.items() if value is not None}
     if taken := options.keys() & NOT_OF_AN_AUDIT:
         raise AuditError(f"{min(taken)}: an audit takes no such option")

@@ -37,7 +37,11 @@ class BlackBox:
 
     def activation_bytes(self, size: Size) -> int:
         """An upper estimate of the memory that one image of this size needs while it is scored."""
-        return INPUT_COPIES * 4 * self.input.channels * prod(size)
+        return INPUT_COPIES * 4 * self.input.channels * prod(self.input.framed_size(size))
+
+    @property
+    def detects(self) -> bool:
+        return self.keys.detector is not None
 
     @property
     def contract(self) -> dict[str, Any]:
@@ -52,7 +56,7 @@ class BlackBox:
             "channels": "bgr" if spec.bgr else colours,
             "scale": spec.scale,
         }
-        return {key: values[key] for key in Contract.model_fields if values.get(key)}
+        return {key: values[key] for key in Contract.model_fields if values.get(key) or values.get(key) == 0}
 
     @cached_property
     def digest(self) -> str:
@@ -79,7 +83,7 @@ def resolve_labels(
     if keys.labels is None:
         return (embedded, "the graph") if embedded else (tuple(map(str, range(output.classes))), "class indices")
     labels = tuple(unicodedata.normalize("NFC", label) for label in keys.labels)
-    if output.columns == len(labels) == 1:
+    if output.columns == len(labels) < output.classes:
         labels = (f"not {labels[0]}", labels[0])
     if len(labels) != output.classes:
         raise ModelError(f"labels: there are {len(labels)}, but the model scores {output.classes} classes")

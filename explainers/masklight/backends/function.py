@@ -11,10 +11,11 @@ import numpy as np
 
 from masklight.backends.batch_timing import Pace, fastest_pace
 from masklight.backends.black_box import BlackBox
+from masklight.backends.detectors.layouts import Outputs
 from masklight.backends.network import Network
 from masklight.backends.opaque import probed, score_rows
 from masklight.contract.inputs import InputSpec, TensorInfo, resolve_input
-from masklight.contract.keys import Contract, read_keys, refuse_connection_keys
+from masklight.contract.keys import IF_DETECTOR, Contract, read_keys, refuse_connection_keys
 from masklight.core.arrays import Array
 from masklight.core.blas import own_blas_threads
 from masklight.core.errors import ModelError
@@ -39,21 +40,29 @@ class FunctionNetwork(Network):
         step = max(1, self.pace.call_values // batch[0].size) if self.pace else len(batch)
         pieces = (batch[start : start + step] for start in range(0, len(batch), step))
         with self.in_use, self.evaluating():
-            return np.concatenate([score_rows(self._scores(piece), piece, self.layout) for piece in pieces])
+            return np.concatenate([self._rows(self._returned(piece), piece) for piece in pieces])
+
+    def named_outputs(self, batch: Array) -> Outputs:
+        with self.in_use, self.evaluating():
+            return _by_name(self._returned(batch))
 
     def usual_batch_size(self, values_an_image: int) -> int:
         if not self.pace:
             return super().usual_batch_size(values_an_image)
         return max(1, self.pace.call_values // values_an_image) * self.pace.calls_a_batch
 
-    def _scores(self, batch: Array) -> Array:
+    def _rows(self, returned: Any, batch: Array) -> Array:
+        if self.decoder:
+            return self.decoder.tables(_by_name(returned), batch.shape)
+        return score_rows(_as_array(returned, self.output_name), batch, self.layout)
+
+    def _returned(self, batch: Array) -> Any:
         try:
-            returned = self.call(batch)
+            return self.call(batch)
         except Exception as failure:
             kind = OutOfMemory if isinstance(failure, MemoryError) or OUT_OF_MEMORY.search(str(failure)) else ModelError
             given = f"{batch.dtype.name}{list(batch.shape)}"
             raise kind(f"the model raised {type(failure).__name__} for a batch of {given}: {failure}") from failure
-        return _as_array(returned, self.output_name)
 
     def running(self) -> contextlib.AbstractContextManager[None]:
         return own_blas_threads()
@@ -117,11 +126,30 @@ def _as_array(returned: Any, output_name: str | None) -> Array:
             raise ModelError(f"output_name: say which holds the class scores: {', '.join(map(str, returned))}")
         returned = returned[name]
     if isinstance(returned, tuple) and returned and np.ndim(returned[0]) > 1:
-        raise ModelError("the model returned a tuple; wrap it in a function that returns the class scores alone")
+        raise ModelError(
+            f"the model returned a tuple; wrap it in a function that returns the class scores alone; {IF_DETECTOR}"
+        )
     try:
         return np.array(_off_device(returned))
     except (TypeError, ValueError) as failure:
         raise ModelError(f"the model returned a {type(returned).__name__} that is no table: {failure}") from None
+
+
+def _by_name(returned: Any) -> Outputs:
+    """A detector's array, tuple or dictionary of arrays, or as torchvision has it, a dictionary for each image."""
+    if isinstance(returned, list) and returned and all(isinstance(each, Mapping) for each in returned):
+        return {name: _stacked([np.asarray(_off_device(each[name])) for each in returned]) for name in returned[0]}
+    if isinstance(returned, list) and all(np.ndim(each) == 2 for each in returned):
+        returned = _stacked([np.asarray(_off_device(each)) for each in returned])
+    if not isinstance(returned, Mapping):
+        returned = dict(enumerate(returned if isinstance(returned, list | tuple) else [returned]))
+    return {str(name): np.asarray(_off_device(each)) for name, each in returned.items() if hasattr(each, "shape")}
+
+
+def _stacked(arrays: list[Array]) -> Array:
+    """The shorter ones are filled up with zeros."""
+    longest = max(map(len, arrays))
+    return np.stack([np.pad(each, [(0, longest - len(each))] + [(0, 0)] * (each.ndim - 1)) for each in arrays])
 
 
 def _off_device(scores: Any) -> Any:

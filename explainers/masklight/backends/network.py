@@ -8,7 +8,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import onnxruntime as ort
 
+from masklight.backends.detectors.decoder import Decoder
+from masklight.backends.detectors.layouts import Outputs
 from masklight.core.arrays import Array, Integers
+from masklight.core.errors import ModelError
 from masklight.core.workers import Workers
 from masklight.devices.device import Device
 
@@ -28,10 +31,15 @@ class Network(ABC):
     one_at_a_time: bool = False  # where a row's result depends on its neighbours
     asked_batch_size: int | None = None
     limit: BatchLimit = field(default_factory=BatchLimit)
+    decoder: Decoder | None = None  # a detector's
 
     @abstractmethod
     def run(self, batch: Array) -> Array:
-        """The outputs, with the images along the first axis."""
+        """The scores or a detector's proposals, with the images along the first axis."""
+
+    def named_outputs(self, batch: Array) -> Outputs:
+        """All that the model returns, from which a detector's proposals are decoded."""
+        raise ModelError("detector: this kind of model can't be one")
 
     def run_rendered(self, batch: ort.OrtValue) -> Array:
         return self.run(batch.numpy())  # a view, which keeps the memory for as long as the model keeps it

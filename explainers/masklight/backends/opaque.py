@@ -6,10 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from masklight.backends.black_box import BlackBox, check_weights, resolve_labels
+from masklight.backends.detectors.settling import settle_detector
 from masklight.backends.network import Network
-from masklight.backends.probing import first_run, probe_images, repeatable_scores, same_to_rounding, score_images
+from masklight.backends.probing import (
+    NOTHING_DETECTED,
+    first_run,
+    probe_images,
+    repeatable_scores,
+    same_to_rounding,
+    score_images,
+)
 from masklight.contract.inputs import InputSpec
-from masklight.contract.keys import Contract, OutputKind
+from masklight.contract.keys import IF_DETECTOR, Contract, OutputKind
 from masklight.contract.scores import OutputSpec, is_distribution
 from masklight.core.arrays import Array, Floats, shape_text
 from masklight.core.errors import EndpointUnavailable, ModelError
@@ -24,14 +32,16 @@ def probed(
     if given := [key for key in GRAPH_KEYS if getattr(keys, key)]:
         raise ModelError(f"{given[0]}: this key applies to ONNX files only")
     singly = replace(network, one_at_a_time=True, fixed_batch=spec.fixed_batch, asked_batch_size=keys.batch_size)
-    size, _ = first_run(network.workers, spec, singly.run)
+    size, _ = first_run(network.workers, spec, singly.named_outputs if keys.detector else singly.run)
+    if detector := settle_detector(keys, spec, size, singly.named_outputs, network.workers):
+        keys, spec, singly = detector.decoder.keys, detector.decoder.spec, replace(singly, decoder=detector.decoder)
     probes = probe_images(spec, size)
     # A GPU may round its products to ten bits, and differently for each batch size.
     coarse = network.place != "cpu" or precision.endswith("float16")
     expected = repeatable_scores(singly, spec, probes, float16=coarse)
     weights_digest = hashlib.sha256(identity + expected.tobytes()).hexdigest()
     check_weights(keys, name, weights_digest)
-    output, output_reason = _resolve_output(keys, expected)
+    output, output_reason = (detector.output, "the contract") if detector else _resolve_output(keys, expected)
     labels, labels_reason = resolve_labels(keys, output)
     network, batch_reason = _settle_batching(singly, spec, probes, expected, coarse=coarse)
     return BlackBox(
@@ -43,7 +53,8 @@ def probed(
         labels=labels,
         network=network,
         probe_size=size,
-        reasons={"labels": labels_reason, "output": output_reason, "batch": batch_reason},
+        reasons={"labels": labels_reason, "output": output_reason, "batch": batch_reason}
+        | (detector.reasons if detector else {}),
         precision=precision,
     )
 
@@ -56,7 +67,7 @@ def score_rows(outputs: Array, batch: Array, layout: str) -> Floats:
     if outputs.shape[:1] != (images,) or not outputs.size or sum(side > 1 for side in outputs.shape[1:]) > 1:
         raise ModelError(
             f"the model returned the shape {shape_text(outputs.shape)} for a batch of {images}; "
-            f"it must return one row of scores for each image, [{images}, classes]"
+            f"it must return one row of scores for each image, [{images}, classes]; {IF_DETECTOR}"
         )
     return outputs.reshape(images, -1)
 
@@ -89,6 +100,8 @@ def _settle_batching(
 ) -> tuple[Network, str]:
     if singly.asked_batch_size == 1 or singly.fixed_batch == 1 or not spec.layout.startswith("n"):
         return singly, "one image at a time, as the model or its contract says"
+    if singly.decoder and not expected.any():
+        return singly, NOTHING_DETECTED
     batched = replace(singly, one_at_a_time=False)
     try:
         scores = score_images(batched, spec, probes)

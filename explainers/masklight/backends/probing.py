@@ -18,6 +18,7 @@ from masklight.perturbations.separable import bilinear_basis
 Outputs = TypeVar("Outputs")
 
 PROBE_SIDES = (64, 224, 28, 32, 100, 128)  # tried in turn on an input of any size
+NOTHING_DETECTED = "one image at a time: probe images have no detections, by which a batch could be checked"
 ONE_SIZE_CURE = "if it takes one size only, set size = [height, width] and fit in its contract"
 
 

@@ -27,6 +27,7 @@ def describe(black_box: BlackBox) -> ModelInfo:
 def _method_info(name: str, black_box: BlackBox) -> MethodInfo:
     method, unavailable = METHODS[name], None
     try:
+        method.check_applies(black_box)
         if method.open_graph:
             method.open_graph(black_box)
     except InvalidInput as reason:

@@ -15,6 +15,7 @@ from masklight.core.errors import InvalidInput
 from masklight.images.backdrop import backdrop_of
 from masklight.images.formats import Source, read_samples
 from masklight.images.pixels import check_finite
+from masklight.images.regions import TARGET, from_shapes
 from masklight.images.samples import thinned
 from masklight.methods import METHODS
 from masklight.metrics.ablation import ablations, no_ablations
@@ -66,6 +67,9 @@ def make_plan(
 
 
 def compare(subject: Subject, plan: Plan) -> Comparison:
+    if subject.detections and not subject.regions:
+        box = subject.detections[0].detection.box
+        subject = replace(subject, regions=from_shapes([(TARGET, box)], subject.chip, subject.limits))
     protocol, regions = plan.protocol, subject.regions
     if regions and "location" in protocol.metrics:
         protocol = protocol.model_copy(update={"select": selected_regions(subject, regions, protocol)})
@@ -141,10 +145,7 @@ def score_map(
         warnings.append("the map is flat: its pixels are ranked at random, and it never hits")
     elif seen.max() <= 0 and protocol.scaling == "positive":
         warnings.append("the map has no positive value, so its scaled form is all zero")
-    if (
-        target.probability(subject.probabilities[None])[0] <= SMALLEST_SCORE
-        and "conservation-occlusion" in protocol.metrics
-    ):
+    if subject.target_probabilities[0] <= SMALLEST_SCORE and "conservation-occlusion" in protocol.metrics:
         warnings.append(f"{target.label} scores 0 on the image, so there are no relative drops")
     earlier = explanation.forwards if explanation else subject.own_forwards
     return Evaluation(
@@ -158,6 +159,7 @@ def score_map(
         warnings=warnings,
         provenance=subject.provenance,
         explanation=explanation,
+        detection=subject.detections[0].detection if subject.detections else None,
         **figures,
     )
 

@@ -66,6 +66,7 @@ def method_name(method: str | None) -> str:
 
 def make_recipe(inputs: Inputs, method: str | None, options: Mapping[str, Any]) -> Recipe:
     name = method_name(method)
+    METHODS[name].check_applies(inputs.black_box)
     if inputs.segments and not METHODS[name].ranks_segments:
         able = " or ".join(each for each in METHODS if METHODS[each].ranks_segments)
         raise InvalidInput(f"segments: {name} has masks of its own; use {able}")
@@ -146,7 +147,7 @@ def _explanation(
     target, score, estimate = subject.targets[index], subject.own_probabilities[index], result.maps[index]
     finding = None
     if result.scores is not None:
-        unmasked = float(target.probability(subject.probabilities[None])[0])
+        unmasked = float(subject.target_probabilities[index])
         log_odds = bool(subject.rival) if result.log_odds is None else result.log_odds
         finding = judge_scores(target.label, unmasked, result.scores[:, index], log_odds=log_odds)
     if finding and finding.only_noise and recorded.get("estimator") != "paper":
@@ -167,7 +168,7 @@ def _explanation(
         if unknown:
             placement.crop(standard_error)[:] = np.inf
     saliency = placement.to_image(estimate.values)
-    table = []
+    table, classes = [], subject.named_targets[index].class_probabilities(subject.outputs[None])[0]
     if subject.segments:
         table = ranked(subject.segments, result.effects[index], placement, errors_known=not unknown)
     return Explanation(
@@ -179,8 +180,8 @@ def _explanation(
         target=target.index,
         label=target.label,
         score=score,
-        top_label=subject.top.label,
-        top_score=float(subject.probabilities.max()),
+        top_label=subject.black_box.labels[classes.argmax()] if classes.any() else target.label,
+        top_score=float(classes.max()),
         method=recipe.method,
         options=recorded,
         details=result.details[index] if result.details else {},
@@ -189,6 +190,7 @@ def _explanation(
         provenance=subject.provenance,
         versus=subject.rival.label if subject.rival else None,
         ranked=table,
+        detection=subject.detections[index].detection if subject.detections else None,
         backdrop=backdrop,
         **region_shares(subject, subject.regions, np.maximum(placement.crop(saliency), 0)),
     )

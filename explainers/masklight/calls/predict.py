@@ -6,11 +6,13 @@ from typing import TypeVar
 
 import numpy as np
 
+from masklight.contract.proposals import MOST_DETECTIONS
 from masklight.core.arrays import Floats
 from masklight.core.errors import MasklightError
+from masklight.running.detections import found_in
 from masklight.running.inputs import Inputs
 from masklight.running.runner import Runner
-from masklight.running.subject import observe
+from masklight.running.subject import own_outputs
 from masklight_api import Prediction
 
 Result = TypeVar("Result")
@@ -19,17 +21,24 @@ BYTES_AT_ONCE = 2**25  # of the tensors that wait for their batch
 
 
 def predict(inputs: Inputs, outputs: Floats | None = None) -> Prediction:
-    subject = observe(inputs, outputs)
+    model, (outputs, forwards) = inputs.black_box, own_outputs(inputs, outputs)
+    probabilities = model.output.probabilities(outputs[None])[0]
+    detections = [each.detection for each in found_in(model, inputs.chip, outputs)] if model.detects else []
+    top = next((each.class_index for each in detections), None) if model.detects else int(probabilities.argmax())
+    warnings = inputs.chip.notes.warnings
+    if len(detections) == MOST_DETECTIONS:
+        warnings = [*warnings, f"only the strongest {MOST_DETECTIONS:,} detections are listed"]
     return Prediction(
-        probabilities=subject.probabilities,
-        outputs=subject.outputs,
-        labels=list(subject.black_box.labels),
-        target=subject.top.classes[0],
-        label=subject.top.label,
-        score=subject.own_probabilities[0],
-        forwards=subject.own_forwards,
-        warnings=subject.chip.notes.warnings,
-        provenance=subject.provenance,
+        probabilities=probabilities,
+        outputs=probabilities if model.detects else outputs,
+        labels=list(model.labels),
+        target=top,
+        label="" if top is None else model.labels[top],
+        score=0.0 if top is None else float(probabilities[top]),
+        forwards=forwards,
+        warnings=warnings,
+        provenance=inputs.provenance,
+        detections=detections,
     )
 
 

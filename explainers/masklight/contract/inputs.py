@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from masklight.contract.keys import CHANNEL_COUNTS, Contract
+from masklight.contract.keys import CHANNEL_COUNTS, Alignment, Contract
 from masklight.core.arrays import Array, Dims, Floats, Size
 from masklight.core.errors import ModelError
 
 ELEMENTS = ("float16", "float32", "float64", "uint8")
 MOST_CHANNELS = 16
+LETTERBOX_GREY = 114 / 255  # YOLO's
 SMALLEST_FLAT_SIDE = 5  # shorter vectors are far more often tables of features than images
 
 
@@ -37,23 +38,64 @@ class InputSpec:
     channels: int
     height: int | None  # None where any size will do
     width: int | None
-    bgr: bool
-    scale: float
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
+    bgr: bool = False
+    scale: float = 1
+    mean: tuple[float, ...] = (0,)
+    std: tuple[float, ...] = (1,)
+    # An image may be smaller than the input. It is padded only on its way into the model, so no mask covers padding.
+    letterbox: Alignment | None = None
+    multiple: int = 1  # of which a free side must be one
+    padding: float = 0  # as a pixel, in 0..1
 
     @property
     def channels_last(self) -> bool:
         return self.layout.endswith("c") and self.channels > 1
 
+    def framed_size(self, size: Size) -> Size:
+        """Of an image of this size with its padding."""
+        height, width = (-(-side // self.multiple) * self.multiple for side in size)
+        return self.height or height, self.width or width
+
+    def margins(self, size: Size) -> tuple[int, int, int, int]:
+        """The padding above, to the left, below and to the right."""
+        rows, columns = (outer - inner for outer, inner in zip(self.framed_size(size), size, strict=True))
+        top, left = (rows // 2, columns // 2) if self.letterbox == "centre" else (0, 0)
+        return top, left, rows - top, columns - left
+
+    def framed(self, images: Floats) -> Floats:
+        """[images, channels, height, width] with their padding."""
+        _, channels, height, width = images.shape
+        if not any(margins := self.margins((height, width))):
+            return images
+        framed = np.empty((len(images), channels, *self.framed_size((height, width))), np.float32)
+        framed[:] = self.normalise(np.full((channels, 1, 1), self.padding, np.float32))
+        framed[..., margins[0] : margins[0] + height, margins[1] : margins[1] + width] = images
+        return framed
+
+    def to_shares(self, edges: Floats, size: Size) -> Floats:
+        """A box's left, top, right and bottom, from an image's pixels to shares of the padded input."""
+        top, left, _, _ = self.margins(size)
+        shares: Floats = (edges + 2 * [left, top]) / (2 * self.framed_size(size)[::-1])
+        return shares.astype(np.float32)
+
+    def from_shares(self, shares: Floats, size: Size) -> Floats:
+        top, left, _, _ = self.margins(size)
+        edges: Floats = shares * np.array(2 * self.framed_size(size)[::-1]) - 2 * [left, top]
+        return edges
+
+    def images_and_size(self, batch_shape: tuple[int, ...]) -> tuple[int, Size]:
+        sides = dict(zip(self.layout, batch_shape, strict=False))
+        return sides.get("n", 1), (self.height or sides["h"], self.width or sides["w"])
+
     def batch_shape(self, images: int, size: Size) -> tuple[int, ...]:
+        size = self.framed_size(size)
         if self.flat:
             return images, *(self.channels * size[0] * size[1] if side < 0 else side for side in self.flat)
         return tuple({"n": images, "c": self.channels, "h": size[0], "w": size[1]}[axis] for axis in self.layout)
 
     def arrange(self, images: Floats) -> Array:
         """[images, channels, height, width] as the model takes it."""
-        shape = self.batch_shape(len(images), (images.shape[2], images.shape[3]))
+        shape, images = self.batch_shape(len(images), (images.shape[2], images.shape[3])), self.framed(images)
         ordered = images.transpose(0, 2, 3, 1) if self.channels_last else images
         return (ordered.round() if self.dtype.kind == "u" else ordered).astype(self.dtype, copy=False).reshape(shape)
 
@@ -112,19 +154,20 @@ def resolve_input(value: TensorInfo, keys: Contract, outputs: Sequence[Dims] = (
         if len(values) not in (1, channels):
             raise ModelError(f"{key}: give one value, or one for each of the {channels} channels, not {len(values)}")
 
-    return InputSpec(
-        name=value.name,
-        dtype=dtype,
-        layout=layout,
-        flat=flat,
-        fixed_batch=axes["n"],
-        channels=channels,
-        height=height,
-        width=width,
+    return with_keys(InputSpec(value.name, dtype, layout, flat, axes["n"], channels, height, width), keys)
+
+
+def with_keys(spec: InputSpec, keys: Contract) -> InputSpec:
+    """With what the keys say of the values and the padding."""
+    letterbox = keys.align or "centre" if keys.fit == "letterbox" else None
+    return replace(
+        spec,
         bgr=keys.channels == "bgr",
-        scale=keys.scale or (255.0 if dtype.kind == "u" else 1.0),
+        scale=keys.scale or (255.0 if spec.dtype.kind == "u" else 1.0),
         mean=keys.mean,
         std=keys.std,
+        letterbox=letterbox,
+        padding=(LETTERBOX_GREY if letterbox else 0) if keys.padding is None else keys.padding,
     )
 
 
@@ -154,7 +197,7 @@ def _flat_shape(value: TensorInfo, dims: Dims, keys: Contract) -> tuple[int, ...
 
 
 def _check_fit(keys: Contract, height: int | None, width: int | None) -> None:
-    if keys.fit and not (height and width if keys.fit == "resize-crop" else height or width):
+    if keys.fit and not (height and width if keys.fit in ("resize-crop", "letterbox") else height or width):
         raise ModelError(f"fit: the model declares no size to {keys.fit} images to; set size = [height, width]")
     if keys.short_side and (keys.fit != "resize-crop" or keys.short_side < min(height or 0, width or 0)):
         raise ModelError('short_side: it needs fit = "resize-crop", and must be no less than the input\'s shorter side')

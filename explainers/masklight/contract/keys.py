@@ -4,7 +4,7 @@ import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field, field_validator
 
@@ -14,9 +14,18 @@ from masklight.core.schema import AnyCase, Count, OneOrMany, Schema
 OutputKind = Literal["logits", "probabilities", "log-probabilities", "multilabel-logits"]
 Layout = Literal["nchw", "nhwc", "nhw", "chw", "hwc", "hw"]
 Direction = Literal["up", "left", "down", "right"]  # each a quarter turn anticlockwise from the last
+Fit = Literal["resize-crop", "center-crop", "resize", "letterbox"]
+Alignment = Literal["centre", "top-left"]
+DetectorLayout = Literal["yolov8", "yolov5", "yolox", "detr", "boxes-scores", "end-to-end"]
+BoxFormat = Literal["xyxy", "yxyx", "cxcywh", "xywh"]
+BoxUnits = Literal["pixels", "shares"]
+Background = Literal["first", "last", "none"]
+Share = Annotated[float, Field(gt=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 
+IF_DETECTOR = f"if it is a detector, set the key detector to one of {', '.join(get_args(DetectorLayout))}"
 CHANNEL_COUNTS = {"gray": 1, "rgb": 3, "bgr": 3}
+DETECTOR_KEYS = ("box_format", "box_units", "background", "min_score", "nms_iou")
 CREDENTIAL_FILES = ("token_file", "ca", "certificate", "key")
 CONNECTION_KEYS = ("endpoint", "concurrency", "timeout", *CREDENTIAL_FILES)
 
@@ -40,8 +49,16 @@ class Sar(Schema):
 class Contract(Schema):
     labels: tuple[Annotated[str, BeforeValidator(str)], ...] | None = None
     output: Annotated[OutputKind | None, AnyCase] = None
-    fit: Annotated[Literal["resize-crop", "center-crop", "resize"] | None, AnyCase] = None
+    detector: Annotated[DetectorLayout | None, AnyCase] = None
+    box_format: Annotated[BoxFormat | None, AnyCase] = None
+    box_units: Annotated[BoxUnits | None, AnyCase] = None
+    background: Annotated[Background | None, AnyCase] = None
+    min_score: Share | None = None
+    nms_iou: Share | None = None
+    fit: Annotated[Fit | None, AnyCase] = None
     short_side: Count | None = None
+    align: Annotated[Alignment | None, AnyCase] = None
+    padding: Annotated[float, Field(ge=0, le=1)] | None = None
     channels: Annotated[Literal["gray", "rgb", "bgr"] | Count | None, AnyCase] = None
     scale: Positive | None = None
     mean: Annotated[tuple[float, ...], OneOrMany] = (0.0,)
@@ -81,6 +98,11 @@ def read_keys(path: Path | None, keywords: Mapping[str, Any]) -> tuple[Contract,
 def refuse_connection_keys(keys: Contract) -> None:
     if given := [key for key in CONNECTION_KEYS if getattr(keys, key)]:
         raise ModelError(f"{given[0]}: this key is for a remote model, whose .toml has no .onnx of the same name")
+
+
+def refuse_detector_keys(keys: Contract) -> None:
+    if given := [key for key in DETECTOR_KEYS if getattr(keys, key)]:
+        raise ModelError(f"{given[0]}: this key is for a detector; name its layout in the key detector")
 
 
 def _with_files(values: Mapping[str, Any], folder: Path, files: list[Path]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
-from masklight.contract.keys import Layout, OutputKind
+from masklight.contract.keys import Alignment, Background, BoxFormat, BoxUnits, DetectorLayout, Fit, Layout, OutputKind
 
 File = str | os.PathLike[str]
 
@@ -12,8 +12,16 @@ File = str | os.PathLike[str]
 class ContractKeywords(TypedDict, total=False):
     labels: Sequence[str] | File
     output: OutputKind
-    fit: Literal["resize-crop", "center-crop", "resize"]
+    detector: DetectorLayout
+    box_format: BoxFormat
+    box_units: BoxUnits
+    background: Background
+    min_score: float
+    nms_iou: float
+    fit: Fit
     short_side: int
+    align: Alignment
+    padding: float
     channels: Literal["gray", "rgb", "bgr"] | int
     scale: float
     mean: float | Sequence[float]

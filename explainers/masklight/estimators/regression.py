@@ -1,6 +1,8 @@
 """Ridge regression of scores on what each mask kept."""
 
+import copy
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 from scipy.linalg import lapack
@@ -38,6 +40,12 @@ class Ridge:
             self._gram += centred.T @ centred
             self._moments += centred.T @ self._scores[rows]
         self.sum_of_squares = float(np.trace(self._gram))
+
+    def only(self, column: int) -> Self:
+        """For one column of the scores, which can then have a penalty of its own."""
+        single = copy.copy(self)
+        single._scores, single._moments = self._scores[:, [column]], self._moments[:, [column]]
+        return single
 
     def coefficients(self, penalty: Floats) -> Floats:
         """[columns, features]"""

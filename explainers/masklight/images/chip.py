@@ -42,6 +42,27 @@ class Chip:
     def size(self) -> Size:
         return self.placement.model_size
 
+    def edges_in_image(self, edges: Floats) -> Floats:
+        """A box's left, top, right and bottom, from this chip's pixels to those of the image as sent."""
+        return _edges(self.placement.points_to_image(_corners(edges)) + self._origin)
+
+    def edges_in_chip(self, edges: Floats) -> Floats:
+        return _edges(self.placement.points_to_model(_corners(edges) - self._origin))
+
+    def box_in_image(self, box: Box) -> Box:
+        edges = self.edges_in_image(np.array([box.column_start, box.row_start, box.column_stop, box.row_stop]))
+        left, top, right, bottom = map(round, edges.tolist())
+        return Box(top, bottom, left, right)
+
+    def cropped(self, box: Box) -> "Chip":
+        """A part of the model's input, as an image of its own."""
+        tensor, pixels = (planes[(..., *box.slices)].copy() for planes in (self.tensor, self.pixels))
+        return Chip(tensor, pixels, box.size, whole(box.size), place(box.size, box.size), self.notes, self.glance)
+
+    @property
+    def _origin(self) -> tuple[int, int]:
+        return self.window.row_start, self.window.column_start
+
     @cached_property
     def relief(self) -> Relief:
         with reserving(16 * self.pixels[0].size + 128 * SIDE * max(self.size)):
@@ -53,6 +74,15 @@ class Chip:
         with reserving(2 * self.pixels[0].nbytes):
             grey = all(np.abs(plane - self.pixels[0]).max() < 1e-4 for plane in self.pixels[1:])
         return self.pixels[0] if grey else self.pixels.transpose(1, 2, 0)
+
+
+def _corners(edges: Floats) -> Floats:
+    """As rows and columns, in which a pixel's centre is a whole number."""
+    return edges.reshape(2, 2)[:, ::-1] - 0.5
+
+
+def _edges(corners: Floats) -> Floats:
+    return np.sort(corners[:, ::-1] + 0.5, axis=0).ravel()
 
 
 def prepare_chip(
@@ -76,7 +106,7 @@ def prepare_chip(
         _check_is_chip(scene_size, spec, notes)
     expected_shadows = keys.sar.shadows if keys.sar else None
     turns = _turns(samples.shadows, expected_shadows, notes)
-    placement = place(box.size, (spec.height, spec.width), keys.fit, keys.short_side, turns)
+    placement = place(box.size, (spec.height, spec.width), keys.fit, keys.short_side, turns, spec.letterbox)
     if sorted(placement.model_size) != sorted(box.size) or placement.seen.size != box.size:
         notes.conversion.append(f"{keys.fit} to {shape_text(placement.model_size)}")
 

@@ -1,5 +1,6 @@
 """The default method's fragments: small ones on what stands out, and large ones on the background."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,8 @@ from masklight.core.arrays import Array, Booleans, Floats, Integers
 from masklight.core.call import checkpoint, reserving
 from masklight.images.chip import Chip
 from masklight.images.relief import BRIGHT, DARK, PLAIN, Relief
-from masklight.images.superpixels import SMALLEST_FRAGMENT, Superpixels, quick_superpixels
+from masklight.images.superpixels import SMALLEST_FRAGMENT, Superpixels, most_fragments, quick_superpixels
+from masklight_api import Box
 
 STANDING_OUT = 0.65  # of the fragments
 DARK_WEIGHT = 0.35  # of a dark pixel against a bright one in sharing those out, since a shadow has less detail
@@ -17,6 +19,7 @@ DARK_WEIGHT = 0.35  # of a dark pixel against a bright one in sharing those out,
 OBJECT_GRAIN, BACKGROUND_GRAIN = 1.0, 50.0
 WIDEST_GRAIN = 2.0  # deviations; rarer grains would make fragments too small to measure
 POINTS_A_CELL, ITERATIONS = 30, 3
+OF_CONTEXT, COARSE_SIDE = 24, 150
 PIECES, SMALLEST_PIECE = 4, 12
 COMPACT = 4.5  # pixels from its centre, as a root mean square, within which a fragment is left whole
 
@@ -26,6 +29,21 @@ def fragments_of(chip: Chip, count: int) -> Superpixels:
         return quick_superpixels(chip.picture, count)
     with reserving(96 * chip.relief.kinds.size + 16 * chip.pixels[0].size):
         return Superpixels.of(_by_relief(chip.relief, count), chip.relief.step, chip.size)
+
+
+def fragments_round(chip: Chip, boxes: Sequence[Box], count: int) -> Superpixels:
+    """So many in each box, and a few for all the rest, where a detector may read context."""
+    smallest = min(math.prod(box.size) for box in boxes)
+    step = max(
+        1, min(math.isqrt(math.prod(chip.size) // COARSE_SIDE**2), math.isqrt(smallest // count // 9), *chip.size)
+    )
+    with reserving(32 * math.prod(chip.size)):
+        labels = fragments_of(chip, min(OF_CONTEXT, most_fragments(chip.size))).labels.copy()
+        for box in sorted(boxes, key=lambda box: -math.prod(box.size)):
+            inner = fragments_of(chip.cropped(box), min(count, most_fragments(box.size)))
+            labels[box.slices] = labels.max() + 1 + inner.labels
+        blocks = labels[step // 2 :: step, step // 2 :: step][: chip.size[0] // step, : chip.size[1] // step]
+        return Superpixels.of(blocks, step, chip.size)
 
 
 def _by_relief(relief: Relief, count: int) -> Integers:

@@ -25,13 +25,15 @@ class Placement:
     # read, and `bounds` places the crop in that, once it is turned.
     read: Box
     bounds: Bounds | None = None
+    antialiased: bool = True  # as torchvision shrinks an image. OpenCV, and so every YOLO, doesn't.
 
     def crop(self, values: Array) -> Array:
         return values[self.seen.slices]
 
     def fit(self, plane: Array) -> Floats:
         """From a plane of the part that is `read`."""
-        return resize(np.rot90(plane, self.turns), self.model_size, self.bounds)
+        turned = np.rot90(plane, self.turns)
+        return resize(turned, self.model_size, self.bounds) if self.antialiased else _sampled(turned, self.model_size)
 
     def to_model(self, plane: Array) -> Floats:
         return resize(np.rot90(self.crop(plane), self.turns), self.model_size)
@@ -47,6 +49,13 @@ class Placement:
         placed: Floats = shares * self.seen.size - 0.5 + (self.seen.row_start, self.seen.column_start)
         return placed
 
+    def points_to_model(self, points: Floats) -> Floats:
+        shares = (points + 0.5 - (self.seen.row_start, self.seen.column_start)) / self.seen.size
+        for _ in range(self.turns % 4):
+            shares = np.column_stack([1 - shares[:, 1], shares[:, 0]])
+        placed: Floats = shares * self.model_size - 0.5
+        return placed
+
     def to_image(self, plane: Array) -> Floats:
         placed = np.zeros(self.image_size, np.float32)
         placed[self.seen.slices] = resize(np.rot90(plane, -self.turns), self.seen.size)
@@ -59,11 +68,16 @@ def place(
     fit: str | None = None,
     short_side: int | None = None,
     turns: int = 0,
+    letterbox: str | None = None,
 ) -> Placement:
     """`wanted` is the model's height and width, with None where any will do."""
     size = (image_size[1], image_size[0]) if turns % 2 else image_size
     model_size = (wanted[0] or size[0], wanted[1] or size[1])
     bounds = None
+    if letterbox:  # with the rounding of YOLOX, which aligns top-left, or else of Ultralytics
+        factor, rounded = min(model_size[0] / size[0], model_size[1] / size[1]), round if letterbox == "centre" else int
+        height, width = (max(1, rounded(side * factor + 1e-6)) for side in size)
+        return Placement(image_size, whole(image_size), (height, width), turns, whole(image_size), antialiased=False)
     if fit == "resize-crop":
         seen, read, bounds = _scaled_crop(size, model_size, short_side)
     elif size == model_size or fit == "resize":
@@ -78,7 +92,8 @@ def _central_crop(size: Size, model_size: Size, fit: str | None) -> Box:
     sizes = f"image: it is {shape_text(size)}, but the model takes {shape_text(model_size)}"
     if fit is None:
         raise InvalidInput(
-            f'{sizes}; set fit = "center-crop" or "resize" or "resize-crop" in its contract, or give a window'
+            f'{sizes}; set fit = "center-crop" or "resize" or "resize-crop" or "letterbox" in its contract, '
+            "or give a window"
         )
     top, left = ((side - wanted) // 2 for side, wanted in zip(size, model_size, strict=True))
     if top < 0 or left < 0:
@@ -122,3 +137,10 @@ def resize(plane: Array, size: Size, bounds: Bounds | None = None) -> Floats:
     if plane.shape == size and bounds is None:
         return floats
     return np.asarray(Image.fromarray(floats).resize(size[::-1], Image.Resampling.BILINEAR, bounds))
+
+
+def _sampled(plane: Array, size: Size) -> Floats:
+    """Bilinear, from the four nearest pixels alone."""
+    picture = Image.fromarray(np.ascontiguousarray(plane, np.float32))
+    steps = (plane.shape[1] / size[1], 0, 0, 0, plane.shape[0] / size[0], 0)
+    return np.asarray(picture.transform(size[::-1], Image.Transform.AFFINE, steps, Image.Resampling.BILINEAR))

@@ -13,13 +13,13 @@ from masklight.core.arrays import Array, Booleans, Floats, shape_text
 from masklight.core.call import checkpoint, reserving
 from masklight.core.errors import InvalidInput, LimitExceeded
 from masklight.core.limits import Limits
-from masklight.images.box import checked_box
+from masklight.images.box import checked_box, within
 from masklight.images.chip import Chip
 from masklight.images.formats import Source, read_content, read_samples
 from masklight.images.formats.pictures import read_palette_indices
 from masklight.images.segment import target_and_shadow
 from masklight.images.voc import read_voc
-from masklight_api.box import BoxLike, as_boxes
+from masklight_api.box import Box, BoxLike, as_boxes
 
 RegionSource = Source | BoxLike | Sequence[BoxLike]
 CLUTTER, TARGET, SHADOW = "clutter", "target", "shadow"
@@ -45,12 +45,16 @@ class Regions:
 
 def read_regions(source: RegionSource, labels: Mapping[int, str] | None, chip: Chip, limits: Limits) -> Regions:
     if (boxes := as_boxes(source)) is not None:
-        return _from_shapes([(TARGET, checked_box(box, chip.scene_size, "region")) for box in boxes], chip, limits)
+        return from_shapes([(TARGET, checked_box(box, chip.scene_size, "region")) for box in boxes], chip, limits)
     given = (
         read_content(source, limits, "region") if isinstance(source, bytes | str | os.PathLike) else np.asarray(source)
     )
     if isinstance(given, bytes) and re.match(rb"(\xef\xbb\xbf)?\s*<|\xff\xfe|\xfe\xff", given):
-        return _from_shapes([(name or TARGET, shape) for name, shape in read_voc(given, chip.scene_size)], chip, limits)
+        shapes = [
+            (name or TARGET, shape if isinstance(shape, np.ndarray) else checked_box(shape, chip.scene_size, "region"))
+            for name, shape in read_voc(given, chip.scene_size)
+        ]
+        return from_shapes(shapes, chip, limits)
     values = read_label_plane(given, chip, limits, "region", named=bool(labels))
     limits.check("targets", len(set((labels or {}).values())), "region_labels")
     with reserving(values.size * (3 * values.itemsize + len(set((labels or DEFAULT_LABELS).values())) + 2)):
@@ -129,23 +133,23 @@ def _named_masks(values: Array, labels: Mapping[int, str] | None) -> Regions:
     return regions
 
 
-def _from_shapes(shapes: Sequence[tuple[str, object]], chip: Chip, limits: Limits) -> Regions:
-    """Each shape is a box, or an array of a polygon's corners."""
+def from_shapes(shapes: Sequence[tuple[str, Box | Floats]], chip: Chip, limits: Limits) -> Regions:
+    """Each shape is a box, or an array of a polygon's corners, in the image as sent."""
     if not shapes:
         raise InvalidInput("region: it has no boxes")
     if len(shapes) > MOST_SHAPES:
         raise LimitExceeded(f"region: {len(shapes):,} boxes are over the limit of {MOST_SHAPES:,}; send a mask")
     names = dict.fromkeys(name for name, _ in shapes)
     limits.check("targets", len(names), "region (kinds of object)")
-    with reserving((len(names) + 3) * prod(chip.scene_size)):
-        masks = {name: np.zeros(chip.scene_size, bool) for name in names}
+    window = chip.window
+    with reserving((len(names) + 3) * prod(window.size)):
+        objects = Regions({name: np.zeros(window.size, bool) for name in names})
         for name, shape in shapes:
             checkpoint()
-            if isinstance(shape, np.ndarray):
-                _paint_polygon(masks[name], shape)
+            if isinstance(shape, Box):
+                objects.masks[name][within(shape, window).slices] = True
             else:
-                masks[name][checked_box(shape, chip.scene_size, "region").slices] = True
-        objects = Regions({name: mask[chip.window.slices] for name, mask in masks.items()})
+                _paint_polygon(objects.masks[name], shape - (window.column_start, window.row_start))
         return Regions({CLUTTER: ~objects.union(list(names)), **objects.masks})
 
 

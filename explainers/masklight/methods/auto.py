@@ -4,6 +4,7 @@ The image sets where the fragments lie, and what hides them. Their values come f
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Self
@@ -18,9 +19,11 @@ from masklight.core.schema import Count
 from masklight.estimators.effects import FragmentEffects, share_within, spread_over
 from masklight.estimators.estimate import Estimate
 from masklight.estimators.regression import regression_bytes
-from masklight.images.fragments import PIECES, can_split, fragments_of, split
+from masklight.images.box import whole, widened, within
+from masklight.images.fragments import PIECES, can_split, fragments_of, fragments_round, split
 from masklight.images.superpixels import Superpixels, most_fragments
 from masklight.methods.base import Maps, Refinement, SamplingOptions
+from masklight.methods.parts import in_parts
 from masklight.methods.segments import MASKS_A_SEGMENT, by_segments
 from masklight.perturbations.fills import Fill
 from masklight.perturbations.fragments import FragmentMasks
@@ -29,6 +32,7 @@ from masklight.perturbations.masks import GROUPS
 from masklight.running.inputs import Inputs
 from masklight.running.runner import Runner, ScoreLog
 from masklight.running.subject import Subject
+from masklight_api import Box
 
 ROUND = 2 * GROUPS  # masks; a multiple, so that each round begins with the fill's first draw
 SETTLED = 200  # masks, after which the map changes so slowly that each round adds half as many again
@@ -55,6 +59,13 @@ class Tuning:
 
 ON_EVEN_GROUND = Tuning("ground", 50, shared=0.2, lean=0.4, splits=2, smoothing=0.8, smoothed=1)
 IN_A_SCENE = Tuning("cloud", 70, shared=0.6, lean=1.0, splits=0, smoothing=6, smoothed=0.3)
+ROUND_BOXES = Tuning(
+    "cloud", 50, shared=0.4, lean=0.7, splits=2, smoothing=1.5, smoothed=0.5
+)  # the image sets the fill
+
+BOX_MARGIN = 0.15  # of a box's sides, that its fragments reach beyond it
+FILLS_ITS_IMAGE = 0.1  # of the pixels; a lone box with as many is explained as a class would be
+MOST_TOGETHER = 12  # detections that share their masks; more would have too few fragments each
 
 
 def tuning_for(inputs: Inputs) -> Tuning:
@@ -66,6 +77,7 @@ class AutoOptions(SamplingOptions):
     fill: Fill = "ground"
     necessity_fill: Fill = "ground"
     fragments: Annotated[int, Field(ge=1, le=1000)] = ON_EVEN_GROUND.fragments
+    windows: bool | None = Field(None, exclude_if=lambda windows: windows is None)
 
     def resolved(self, inputs: Inputs) -> Self:
         tuning, given = tuning_for(inputs), self.model_dump(include=self.model_fields_set)
@@ -76,6 +88,8 @@ class AutoOptions(SamplingOptions):
             "necessity_fill": given.get("necessity_fill", fill),
             "fragments": min(given.get("fragments", tuning.fragments), most_fragments(inputs.size)),
         }
+        if inputs.black_box.detects:
+            resolved["windows"] = self.windows is not False
         if segments := inputs.segments:
             if resolved["necessity_fill"] != fill:
                 raise InvalidInput("necessity_fill: with segments all masks are alike; give only fill")
@@ -88,18 +102,32 @@ class AutoOptions(SamplingOptions):
 
     def working_bytes(self, inputs: Inputs) -> int:
         most = self.fragments + PIECES * tuning_for(inputs).splits * SETTLED // ROUND
+        if inputs.black_box.detects:
+            most = 2 * most * math.isqrt(min(inputs.target_count, MOST_TOGETHER) + 3)
         return super().working_bytes(inputs) + 32 * self.masks * most + regression_bytes(most, inputs.target_count)
 
 
 def auto(subject: Subject, options: AutoOptions, runner: Runner) -> Refinement[AutoOptions]:
     if subject.segments:
         return by_segments(subject, subject.segments.fragments, options, runner)
+    if subject.detections:
+        return in_parts(
+            _in_rounds, subject, options, runner, windows=bool(options.windows), most_together=MOST_TOGETHER
+        )
     return _in_rounds(subject, options, runner)
 
 
 def _in_rounds(subject: Subject, options: AutoOptions, runner: Runner) -> Refinement[AutoOptions]:
-    tuning, fill = tuning_for(subject), _fill(subject, options)
-    fitter = FragmentEffects(fragments_of(subject.chip, options.fragments), tuning.shared)
+    boxes, fill = _boxes(subject), _fill(subject, options)
+    if boxes:
+        tuning = replace(ROUND_BOXES, splits=ROUND_BOXES.splits + len(boxes) // 2)
+        fragments = fragments_round(subject.chip, boxes, max(1, round(options.fragments / len(boxes) ** 0.5)))
+    else:
+        tuning, fragments = (
+            tuning_for(subject),
+            fragments_of(subject.chip, min(options.fragments, most_fragments(subject.size))),
+        )
+    fitter = FragmentEffects(fragments, tuning.shared, boxes)
     kept, log_odds = np.zeros((0, fitter.count), np.float32), np.zeros((0, subject.target_count))
     lean: Floats = np.zeros(fitter.count)
     origins = np.arange(fitter.count)  # the fragment that each piece was split from
@@ -125,9 +153,17 @@ def _in_rounds(subject: Subject, options: AutoOptions, runner: Runner) -> Refine
         importance = _importance(_effects(fitter, kept, log_odds, options))
         if len(kept) < SETTLED and len(chosen := _to_split(fitter.fragments, importance)[: tuning.splits]):
             pieces, parents = split(fitter.fragments, chosen)
-            fitter, kept, origins = FragmentEffects(pieces, tuning.shared), kept[:, parents], origins[parents]
+            fitter, kept, origins = FragmentEffects(pieces, tuning.shared, boxes), kept[:, parents], origins[parents]
             importance = _importance(_effects(fitter, kept, log_odds, options))
         lean = (tuning.lean * importance).clip(-MOST_LEAN, MOST_LEAN)
+
+
+def _boxes(subject: Subject) -> list[Box]:
+    """Round each detection, unless the whole image is about one."""
+    boxes = [each.pixels for each in subject.detections]
+    if len(boxes) == 1 and math.prod(boxes[0].size) >= FILLS_ITS_IMAGE * math.prod(subject.size):
+        return []
+    return [within(widened(box, BOX_MARGIN), whole(subject.size)) for box in boxes]
 
 
 def _to_split(fragments: Superpixels, importance: Floats) -> Integers:

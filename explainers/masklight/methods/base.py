@@ -10,6 +10,7 @@ from pydantic import Field
 
 from masklight.backends.black_box import BlackBox
 from masklight.core.arrays import Floats
+from masklight.core.errors import InvalidInput
 from masklight.core.schema import AnyCase, Count, Schema
 from masklight.estimators.average import weighted_average
 from masklight.estimators.estimate import Estimate
@@ -92,3 +93,11 @@ class Method:
     # White-box methods only: opens a model's graph, or says why the method can't apply to it.
     open_graph: Callable[[BlackBox], object] | None = None
     ranks_segments: bool = False
+    only_for: Literal["classifiers", "detectors"] | None = None
+
+    def check_applies(self, black_box: BlackBox) -> None:
+        if self.only_for == ("classifiers" if black_box.detects else "detectors"):
+            others = "auto, d-rise or d-mfpp" if black_box.detects else "auto, rise or mfpp"
+            raise InvalidInput(
+                f"method: this model isn't one of the {self.only_for} that the method is for; use {others}"
+            )

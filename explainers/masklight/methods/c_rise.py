@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 from scipy.special import softmax
 
+from masklight.core.arrays import Floats
 from masklight.methods.base import Maps, Refinement
 from masklight.methods.clustering import k_means
 from masklight.methods.rise import RiseOptions
@@ -36,13 +37,17 @@ class CRiseOptions(RiseOptions):
 
 
 def c_rise(subject: Subject, options: CRiseOptions, runner: Runner) -> Refinement[CRiseOptions]:
-    log = ScoreLog(runner, lambda outputs: subject.read_probabilities(outputs).astype(np.float32))
+    def read(outputs: Floats) -> Floats:
+        classes = subject.black_box.output.probabilities(outputs)
+        return np.hstack([subject.read_target_probabilities(outputs), classes], dtype=np.float32)
+
+    log, count = ScoreLog(runner, read), subject.target_count
     black = (DenseMasks(np.zeros((1, *subject.size))), subject.fills.one("black", options))
     while True:
         masks = options.draw_masks(subject)
-        (probabilities,) = log.extend_to((masks, subject.fills.for_sampling(options.fill, options)))  # eqs. 14, 15
-        clusters = k_means(probabilities, options.clusters, options.seed)  # eqs. 16, 17
-        scores = subject.of_targets(probabilities).astype(np.float64)  # eq. 18
+        (table,) = log.extend_to((masks, subject.fills.for_sampling(options.fill, options)))  # eqs. 14, 15
+        clusters = k_means(table[:, count:], options.clusters, options.seed)  # eqs. 16, 17
+        scores = table[:, :count].astype(np.float64)  # eq. 18
 
         maps, details = [], []
         for target, alpha in enumerate(scores.T):
@@ -57,7 +62,7 @@ def c_rise(subject: Subject, options: CRiseOptions, runner: Runner) -> Refinemen
             # A negative increase would turn the map upside down; Score-CAM's softmax keeps it upright.
             as_printed = options.estimator == "paper"
             weights = increase * len(masks) if as_printed else softmax(increase) / options.keep_probability
-            unmasked = subject.of_targets(subject.probabilities[None])[0, target] * weights.max()
+            unmasked = subject.target_probabilities[target] * weights.max()
             maps.append(options.average(masks, alpha * (weights @ clusters), unmasked))  # eq. 21
             details.append({"cluster_sizes": clusters.sum(axis=1).tolist(), "confidence_increase": increase.tolist()})
         options = yield Maps(maps, scores, details, log_odds=False)

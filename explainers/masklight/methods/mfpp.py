@@ -19,7 +19,7 @@ from masklight.methods.superpixels import SuperpixelOptions
 from masklight.perturbations.fragments import FragmentMasks, ShiftedFragmentMasks, enlarged
 from masklight.perturbations.separable import random_bits
 from masklight.running.inputs import Inputs
-from masklight.running.runner import Runner, ScoreLog
+from masklight.running.runner import Reader, Runner, ScoreLog
 from masklight.running.subject import Subject
 
 Level = FragmentMasks | ShiftedFragmentMasks
@@ -56,15 +56,17 @@ def draw_pyramid(segmentations: Iterable[Superpixels], options: MfppOptions) -> 
         yield enlarged(masks, options.upscaling_offset, crop_rng) if options.upscaling_offset else masks
 
 
-def mfpp(subject: Subject, options: MfppOptions, runner: Runner) -> Refinement[MfppOptions]:
+def mfpp(subject: Subject, options: MfppOptions, runner: Runner, read: Reader | None = None) -> Refinement[MfppOptions]:
+    read = read or subject.read_scores
+    unmasked = read(subject.outputs[None])[0]
     segment = functools.cache(functools.partial(options.segment, subject))
-    logs: defaultdict[int, ScoreLog] = defaultdict(lambda: ScoreLog(runner, subject.read_scores))
+    logs: defaultdict[int, ScoreLog] = defaultdict(lambda: ScoreLog(runner, read))
     while True:
         maps, scores = [Estimate(np.zeros(subject.size, np.float32))] * subject.target_count, []
         for level, masks in enumerate(draw_pyramid(runner.on_host(segment, options.levels), options)):
             scores += logs[level].extend_to((masks, subject.fills.for_sampling(options.fill, options, stream=level)))
             # Finer fragments lower the score more, so each level is centred on its own mean.
-            for target, score in enumerate(subject.scores):
+            for target, score in enumerate(unmasked):
                 maps[target] += _share_of_map(options, masks, scores[-1][:, target], score)
         # Each level has allowed for a missed mask, where the whole run should allow for one.
         maps = [replace(each, squared_bias=each.squared_bias / len(scores)) for each in maps]

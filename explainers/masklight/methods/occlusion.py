@@ -39,6 +39,7 @@ def occlusion(subject: Subject, options: OcclusionOptions, runner: Runner) -> Ma
         total: np.ndarray = weights.sum() - masks.weighted_sum(weights)
         return total
 
+    unmasked = subject.read_scores(subject.outputs[None])
     times_hidden = sum_over_hidden(np.ones(len(masks)))
-    maps = [Estimate(sum_over_hidden(drops) / times_hidden) for drops in (subject.scores - scores).T]
-    return Maps(maps, np.vstack([scores, subject.scores]))
+    maps = [Estimate(sum_over_hidden(drops) / times_hidden) for drops in (unmasked - scores).T]
+    return Maps(maps, np.vstack([scores, unmasked]))

@@ -7,7 +7,7 @@ from masklight.core.schema import Count
 from masklight.methods.base import AveragingOptions, Maps, Refinement
 from masklight.perturbations.separable import CELLS_AT_ONCE, SeparableMasks, random_grids
 from masklight.running.inputs import Inputs
-from masklight.running.runner import Runner, ScoreLog
+from masklight.running.runner import Reader, Runner, ScoreLog
 from masklight.running.subject import Subject
 
 
@@ -28,10 +28,13 @@ class RiseOptions(AveragingOptions):
         return random_grids(self.rng(), self.masks, inputs.size, self.grid, self.keep_probability)
 
 
-def rise(subject: Subject, options: RiseOptions, runner: Runner) -> Refinement[RiseOptions]:
-    log, fill = ScoreLog(runner, subject.read_scores), subject.fills.for_sampling(options.fill, options)
+def rise(subject: Subject, options: RiseOptions, runner: Runner, read: Reader | None = None) -> Refinement[RiseOptions]:
+    read = read or subject.read_scores
+    log, fill = ScoreLog(runner, read), subject.fills.for_sampling(options.fill, options)
     while True:
         masks = options.draw_masks(subject)
         (scores,) = log.extend_to((masks, fill))
-        averages = (options.average(masks, *target) for target in zip(scores.T, subject.scores, strict=True))
+        averages = (
+            options.average(masks, *target) for target in zip(scores.T, read(subject.outputs[None])[0], strict=True)
+        )
         options = yield Maps([average * (1 / options.keep_probability) for average in averages], scores)  # eq. 12

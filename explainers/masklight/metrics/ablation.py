@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from masklight.core.arrays import Booleans
+from masklight.core.arrays import Booleans, Floats
 from masklight.core.call import reserving
 from masklight.core.errors import InvalidInput
 from masklight.images.chip import Chip
@@ -28,14 +28,14 @@ def ablations(subject: Subject, regions: Regions, protocol: MetricOptions, runne
             return {}
         masks = DenseMasks(~np.stack(list(hidden.values())))
     replaced = (masks, subject.fills.one(protocol.ablation_fill, protocol.fill_settings))
+
+    def read(outputs: Floats) -> Floats:
+        classes = subject.named_targets[0].class_probabilities(outputs)
+        return np.hstack([subject.read_target_probabilities(outputs), classes])
+
     return {
-        name: Ablation(
-            score=float(subject.of_targets(probabilities[None])[0, 0]),
-            top_class=int(probabilities.argmax()),
-            top_label=subject.black_box.labels[probabilities.argmax()],
-            probabilities=probabilities,
-        )
-        for name, probabilities in zip(hidden, runner.masked([replaced], subject.read_probabilities), strict=True)
+        name: Ablation(float(row[0]), int(row[1:].argmax()), subject.black_box.labels[row[1:].argmax()], row[1:])
+        for name, row in zip(hidden, runner.masked([replaced], read), strict=True)
     }
 
 

@@ -18,7 +18,7 @@ def faithfulness(
     subject: Subject, saliency: Floats, ranks: Integers, protocol: MetricOptions, runner: Runner
 ) -> dict[str, Any]:
     """Fields of an Evaluation, for a map of the model's input size. All the masks go through the model together."""
-    settings, score = protocol.fill_settings, subject.of_targets(subject.probabilities[None])[0, 0]
+    settings, score = protocol.fill_settings, subject.target_probabilities[0]
     curves: list[Pass] = []
     tests: list[Pass] = []
     if "insertion-deletion" in protocol.metrics:

@@ -21,7 +21,7 @@ def neutral(subject: Subject, ranks: Integers, protocol: MetricOptions, runner: 
     """Fields of an Evaluation."""
     image = subject.chip.tensor
     grey = np.broadcast_to(image.mean(axis=(1, 2), keepdims=True), image.shape)
-    gaps = gap_under(grey, subject, ranks, protocol, runner), _gap_under_imputation(subject, ranks, protocol, runner)
+    gaps = gap_under(grey, subject, ranks, protocol, runner), gap_under_imputation(subject, ranks, protocol, runner)
     return {"neutral": float(np.mean(gaps)), "neutral_by_fill": dict(zip(FILLS, gaps, strict=True))}
 
 
@@ -30,7 +30,7 @@ def gap_under(fill: Floats, subject: Subject, ranks: Integers, protocol: MetricO
     return _gap(runner.masked([(growing, fill), (growing.inverted(), fill)], subject.read_target_probabilities))
 
 
-def _gap_under_imputation(subject: Subject, ranks: Integers, protocol: MetricOptions, runner: Runner) -> float:
+def gap_under_imputation(subject: Subject, ranks: Integers, protocol: MetricOptions, runner: Runner) -> float:
     image, counts = subject.chip.tensor, _counts(ranks, protocol)
     noise = np.random.default_rng([protocol.seed, NOISE_STREAM]).standard_normal(image.shape, np.float32)
     noise *= NOISE * np.ptp(image)
@@ -45,8 +45,8 @@ def _gap_under_imputation(subject: Subject, ranks: Integers, protocol: MetricOpt
     pieces = [(inserting, start) for inserting in (True, False) for start in range(0, len(counts), step)]
     workers = subject.black_box.network.device.host_workers.count
     with reserving((12 * workers + 2) * step * image.nbytes):
-        outputs = [runner.unmasked(each) for each in runner.on_host(images, pieces)]
-    return _gap(subject.read_target_probabilities(np.concatenate(outputs)))
+        scores = [subject.read_target_probabilities(runner.unmasked(each)) for each in runner.on_host(images, pieces)]
+    return _gap(np.concatenate(scores))
 
 
 def _counts(ranks: Integers, protocol: MetricOptions) -> Integers:

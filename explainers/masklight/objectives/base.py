@@ -18,9 +18,13 @@ class Objective(ABC):
         return self.classes[0] if len(self.classes) == 1 else self.classes
 
     @abstractmethod
-    def probability(self, probabilities: Floats) -> Floats:
-        """[images], from the probabilities of all classes, [images, classes]."""
+    def probability(self, outputs: Floats) -> Floats:
+        """[images], from the model's outputs."""
 
     @abstractmethod
     def log_odds(self, outputs: Floats) -> Floats:
-        """[images], from the model's own outputs, so that it still moves where the probability is 0 or 1."""
+        """[images]. They still move where the probability is 0 or 1."""
+
+    def class_probabilities(self, outputs: Floats) -> Floats:
+        """[images, classes]: what the model says of the thing that this target is about."""
+        return self.output.probabilities(outputs)

@@ -14,8 +14,8 @@ from masklight.objectives.base import Objective
 
 
 class AnyOfClasses(Objective):
-    def probability(self, probabilities: Floats) -> Floats:
-        return self.output.group_probability(probabilities, self.classes)
+    def probability(self, outputs: Floats) -> Floats:
+        return self.output.group_probability(self.output.probabilities(outputs), self.classes)
 
     def log_odds(self, outputs: Floats) -> Floats:
         return self.output.log_odds(outputs, [self.classes])[:, 0]

@@ -14,10 +14,9 @@ class Contrast(Objective):
     target: Objective
     rival: Objective
 
-    def probability(self, probabilities: Floats) -> Floats:
+    def probability(self, outputs: Floats) -> Floats:
         """Of the target, if it must be one of the two."""
-        tiny = np.finfo(probabilities.dtype).tiny
-        own, other = (each.probability(probabilities) + tiny for each in (self.target, self.rival))
+        own, other = (each.probability(outputs) + np.finfo(float).tiny for each in (self.target, self.rival))
         share: Floats = own / (own + other)
         return share
 

@@ -47,8 +47,12 @@ class Renderer:
             blend, constants = ONE_FILL, {"fill": fill, "difference": image - fill}
         else:
             blend, constants = ZERO_FILL, {"image": image}
+        self._on_host = {}
+        if padded := any(margins := spec.margins(self._size)):
+            constants["frame"] = spec.framed(np.zeros_like(image)[None])[0]
+            self._on_host["margins"] = _on_host((0, 0, *margins[:2], 0, 0, *margins[2:]))
         reshaped = spec.layout != "nchw" or bool(spec.flat)
-        form = (spec.channels_last, reshaped, spec.dtype)
+        form = (padded, spec.channels_last, reshaped, spec.dtype)
         self._sessions = _open(device, type(masks), blend, *form, arena=image.size < LARGE_IMAGE)
         constants |= masks.constants()
         self._constants = functools.cache(lambda card: {name: device.upload(each) for name, each in constants.items()})
@@ -60,7 +64,7 @@ class Renderer:
         try:
             values = self._constants(own_card()) | {name: self._device.upload(each) for name, each in codes.items()}
             values["shape"] = _on_host(self._spec.batch_shape(len(rows), self._size))
-            for name, value in values.items():
+            for name, value in (values | self._on_host).items():
                 binding.bind_ortvalue_input(name, value)
             binding.bind_output("batch", *self._device.own_memory)
             # A run returns once the device has finished it, so the model's session may read the result at once.
@@ -72,7 +76,7 @@ class Renderer:
 
 @functools.lru_cache(256)
 def _on_host(shape: tuple[int, ...]) -> ort.OrtValue:
-    """Where Reshape reads it."""
+    """Where Reshape and Pad read it."""
     return ort.OrtValue.ortvalue_from_numpy(np.array(shape, np.int64))
 
 
@@ -81,6 +85,7 @@ def _open(
     device: Device,
     family: type[Masks],
     blend: tuple[str, str],
+    padded: bool,
     channels_last: bool,
     reshaped: bool,
     dtype: np.dtype,
@@ -90,14 +95,15 @@ def _open(
     element = onnx.helper.np_dtype_to_tensor_dtype(dtype)
     fill_inputs, fill_graph = blend
     text = f"""{GRAPH_HEADER}
-    render ({fill_inputs}, int64[R] shape, {family.inputs})
+    render ({fill_inputs}, int64[R] shape, {"float[C,FH,FW] frame, int64[8] margins," * padded} {family.inputs})
         => ({onnx.TensorProto.DataType.Name(element).lower()}[] batch)
     <int64[1] channel_axis = {{1}}>
     {{
         {family.graph}
         planes = Unsqueeze(mask, channel_axis)
         {fill_graph}
-        ordered = {"Transpose<perm = [0, 2, 3, 1]>" if channels_last else "Identity"}(blend)
+        {"wider = Pad(blend, margins) framed = Add(wider, frame)" if padded else "framed = Identity(blend)"}
+        ordered = {"Transpose<perm = [0, 2, 3, 1]>" if channels_last else "Identity"}(framed)
         rounded = {"Round" if dtype.kind == "u" else "Identity"}(ordered)
         shaped = {"Reshape(rounded, shape)" if reshaped else "Identity(rounded)"}
         batch = {"Identity" if dtype == np.float32 else f"Cast<to = {element}>"}(shaped)

@@ -35,6 +35,7 @@ class Budget(Schema):
         count = min(first, most)
         if self.time_budget:
             count = min(count, max(2, int(PLANNED_SHARE * self._seconds_left(began) / call.seconds_a_forward / 2)))
+        before = call.forward_seconds
         while True:
             started, forwarding = time.perf_counter(), call.forward_seconds
             yield count
@@ -43,17 +44,17 @@ class Budget(Schema):
             more = min(most, int(growth * count)) - count
             if self.time_budget:
                 estimating = time.perf_counter() - started - (call.forward_seconds - forwarding)
-                more = min(more, self._affordable(began, count, estimating))
+                more = min(more, self._affordable(began, count, call.forward_seconds - before, estimating))
                 if more < 1:
                     return
             count += more
 
-    def _affordable(self, began: float, count: int, estimating: float) -> int:
+    def _affordable(self, began: float, count: int, forwarding: float, estimating: float) -> int:
         """How many more masks fit, if making the map takes longer in proportion to all the masks."""
         seconds = self._seconds_left(began) - estimating
         if seconds > SPARE * (self.time_budget or 0) + 2 * estimating:
             seconds *= PLANNED_SHARE
-        return int(seconds / (current_call().seconds_a_forward + estimating / count / 2))
+        return int(seconds / ((forwarding + estimating / 2) / count))
 
     def _seconds_left(self, began: float) -> float:
         return (1 - SPARE) * (self.time_budget or 0) - (time.perf_counter() - began)

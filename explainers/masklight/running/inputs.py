@@ -13,7 +13,12 @@ from masklight.images.regions import Regions, read_regions, segmented
 from masklight.images.segments import Segments, read_segments
 from masklight.objectives import resolve_target
 from masklight.objectives.base import Objective
+from masklight.running.detections import asked_for
+from masklight.version import __version__
+from masklight_api import Provenance
+from masklight_api.detection import as_detection
 
+DETECTIONS_A_TARGET = 10  # as the limit counts them; an image may well hold hundreds
 IMAGE_OPTIONS = ("input", "window", "region", "region_labels", "segment", "segments", "versus")
 
 
@@ -35,12 +40,22 @@ class Inputs:
     def target_count(self) -> int:
         return len(self.named_targets) or 1
 
+    @property
+    def provenance(self) -> Provenance:
+        model, conversion = self.black_box, list(self.chip.notes.conversion)
+        return Provenance(model.name, model.digest, model.network.place, model.precision, __version__, conversion)
+
 
 def read_inputs(
     black_box: BlackBox, limits: Limits, image: Any, targets: Sequence[object], options: Mapping[str, Any]
 ) -> Inputs:
     """Of `options`, it reads the `IMAGE_OPTIONS`."""
-    limits.check("targets", len(targets), "targets")
+    if black_box.detects:
+        limits.check(
+            "targets", -(-len(targets) // DETECTIONS_A_TARGET), f"targets (of {DETECTIONS_A_TARGET} detections each)"
+        )
+    else:
+        limits.check("targets", len(targets), "targets")
     chip = prepare_chip(image, black_box.input, black_box.keys, limits, options.get("input"), options.get("window"))
     region = options.get("region")
     regions = None if region is None else read_regions(region, options.get("region_labels"), chip, limits)
@@ -48,7 +63,7 @@ def read_inputs(
         if regions:
             raise InvalidInput("segment: give a region or ask for the segmentation, not both")
         regions = segmented(chip)
-    objectives = [resolve_target(target, black_box.output, black_box.labels) for target in targets]
+    objectives = [_objective(target, black_box, chip) for target in targets]
     versus, segments = options.get("versus"), options.get("segments")
     rival = None if versus is None else _rival(versus, black_box)
     return Inputs(
@@ -60,6 +75,12 @@ def read_inputs(
         rival,
         None if segments is None else read_segments(segments, chip, limits),
     )
+
+
+def _objective(target: object, black_box: BlackBox, chip: Chip) -> Objective:
+    if detection := as_detection(target):
+        return asked_for(detection, black_box, chip)
+    return resolve_target(target, black_box.output, black_box.labels)
 
 
 def _rival(versus: object, black_box: BlackBox) -> Objective:

@@ -28,13 +28,21 @@ Piece = tuple[Renderer, Integers]  # some rows of one pass
 class Runner:
     """Runs the forwards of one piece of work in the current call, and counts them."""
 
-    def __init__(self, inputs: Inputs) -> None:
+    def __init__(self, inputs: Inputs, whole: "Runner | None" = None) -> None:
+        self._whole = whole
         self.forwards = 0  # with the padding of batches
         self._call = current_call()
         self._black_box = inputs.black_box
         self._image = inputs.chip.tensor
         self._size = inputs.size
         self.activation_bytes = inputs.black_box.activation_bytes(inputs.size)  # of one image
+
+    def for_part(self, inputs: Inputs) -> "Runner":
+        """For another image, whose forwards count here too."""
+        return Runner(inputs, self)
+
+    def plan(self, images: int) -> None:
+        self._call.job.plan(images)
 
     def unmasked(self, images: Floats) -> Floats:
         """The outputs for whole images of the subject's size."""
@@ -121,7 +129,7 @@ class Runner:
 
     def count(self, images: int, forwards: int, seconds: float = 0) -> None:
         self.forwards += forwards
-        self._call.count(images, forwards, seconds)
+        (self._whole or self._call).count(images, forwards, seconds)
 
     def _batch_size(self, network: Network, images: int, bytes_an_image: int) -> int:
         largest = network.batch_size(self._image.size, bytes_an_image)
@@ -133,7 +141,7 @@ class Runner:
     def _gather(
         self, network: Network, forward: Callable[[Item], tuple[Floats, int]], batches: Iterable[Item], images: int
     ) -> Floats:
-        self._call.job.plan(images)
+        self.plan(images)
         results, started = [], time.perf_counter()
         with network.running():
             for result, forwards in self._call.map(network.workers, forward, batches):

@@ -19,7 +19,7 @@ from masklight.metrics.location import area_shares
 from masklight.metrics.options import MetricOptions
 from masklight.perturbations.fills import Fills, NoClutter
 from masklight.running.inputs import Inputs
-from masklight.running.subject import observe
+from masklight.running.subject import own_outputs
 
 DISTURBANCES = 4  # two gains, then two shifts
 NO_VEHICLE = "no vehicle lies in the part that the model sees"
@@ -89,7 +89,7 @@ class TrialChip:
         """From the model's outputs for what `draw` drew."""
         chip, absences, players, ablated = self.inputs.chip, self._absences, self._players, self._ablated
         # A chip that may be upside down is refused if its class depends on that.
-        checks = observe(self.inputs, outputs[0]).own_forwards - 1 if chip.turn_in_doubt else 0
+        checks = own_outputs(self.inputs, outputs[0])[1] - 1
         probabilities = self.inputs.black_box.output.probabilities(outputs)
         by_absence = dict(zip(absences, probabilities, strict=False))
         prediction, *tops = probabilities[[0, *range(len(absences), len(outputs))]].argmax(axis=1).tolist()

@@ -5,9 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 
 from masklight.backends.black_box import check_weights, resolve_labels
+from masklight.backends.detectors.layouts import Outputs
+from masklight.backends.detectors.recognition import recognise
+from masklight.backends.detectors.settling import settle_detector
 from masklight.backends.onnx import graph as graphs
 from masklight.backends.onnx.batching import settle_batching
 from masklight.backends.onnx.black_box import OnnxBlackBox, precision_of
@@ -19,7 +23,7 @@ from masklight.backends.onnx.precision import at_asked_precision
 from masklight.backends.probing import first_run, probe_images, repeatable_scores
 from masklight.contract.inputs import InputSpec, resolve_input
 from masklight.contract.keys import Contract, read_keys, refuse_connection_keys
-from masklight.core.arrays import Array
+from masklight.core.arrays import Array, Size
 from masklight.core.call import current_call, reserving
 from masklight.core.errors import MasklightError, ModelError
 from masklight.devices.device import Device, open_device
@@ -68,19 +72,29 @@ def _load(path: Path, device: Device, keywords: Mapping[str, Any]) -> OnnxBlackB
         return dict(zip(names, sessions.own.run(names, {spec.name: batch}, current_call().run_options), strict=True))
 
     size, outputs = first_run(device.workers, spec, all_outputs)
+    if not (keys.detector or keys.output_name) and (layout := _recognised(model.graph, outputs, size)):
+        keys, declared = keys.model_copy(update={"detector": layout}), declared | {"detector": "the graph's outputs"}
+    detector = settle_detector(keys, spec, size, all_outputs, device.workers)
+    if detector:
+        keys, spec, declared = detector.decoder.keys, detector.decoder.spec, detector.reasons | declared
     singly = OnnxNetwork(
         device=device,
         workers=device.workers,
         sessions=sessions,
         input_name=spec.name,
-        output_name=choose_output(model.graph, keys, outputs, spec.fixed_batch or 1),
+        decoder=detector.decoder if detector else None,
+        output_name="" if detector else choose_output(model.graph, keys, outputs, spec.fixed_batch or 1),
         fixed_batch=spec.fixed_batch,
         one_at_a_time=True,
         asked_batch_size=keys.batch_size,
     )
     probes = probe_images(spec, size)
     expected = repeatable_scores(singly, spec, probes, float16=has_float16_weights(model.graph))
-    output, output_reason = resolve_output(model, singly.output_name, keys, expected, str(folder))
+    output, output_reason = (
+        (detector.output, "the contract")
+        if detector
+        else resolve_output(model, singly.output_name, keys, expected, str(folder))
+    )
     footprint = Footprint(model, spec)
     model, network, batch_reason = settle_batching(model, folder, singly, spec, probes, expected)
     labels, labels_reason = resolve_labels(keys, output, embedded)
@@ -102,11 +116,16 @@ def _load(path: Path, device: Device, keywords: Mapping[str, Any]) -> OnnxBlackB
     )
 
 
+def _recognised(graph: onnx.GraphProto, outputs: Outputs, size: Size) -> str | None:
+    arrays = {name: values for name, values in outputs.items() if isinstance(values, np.ndarray)}
+    return recognise(arrays, size, suppresses=any(node.op_type == "NonMaxSuppression" for node in graph.node))
+
+
 def _image_input(graph: onnx.GraphProto, keys: Contract) -> InputSpec:
     inputs = [graphs.tensor_info(value) for value in fed_inputs(graph)]
     if len(inputs) != 1:
         raise ModelError(
-            f"an image classifier has one input, but this graph has {', '.join(map(str, inputs)) or 'none'}; "
+            f"a model takes one image, but this graph has {', '.join(map(str, inputs)) or 'none'}; "
             "give constant values for all but the image under extra_inputs"
         )
     return resolve_input(inputs[0], keys, [dims_of(output) for output in graph.output])

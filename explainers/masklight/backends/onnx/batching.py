@@ -7,7 +7,7 @@ import onnx
 
 from masklight.backends.onnx.graph import with_free_batch
 from masklight.backends.onnx.network import OnnxNetwork
-from masklight.backends.probing import same_to_rounding, score_images
+from masklight.backends.probing import NOTHING_DETECTED, same_to_rounding, score_images
 from masklight.contract.inputs import InputSpec
 from masklight.core.arrays import Floats
 from masklight.core.call import checkpoint
@@ -24,6 +24,8 @@ def settle_batching(
         return model, singly, "one image at a time: dynamic quantisation would mix a batch's rows"
     if not spec.layout.startswith("n"):
         return model, singly, "one image at a time: the input has no batch axis"
+    if singly.decoder and not expected.any():
+        return model, singly, NOTHING_DETECTED
 
     batched_model, batched = model, replace(singly, one_at_a_time=False)
     reason = f"always {spec.fixed_batch}, as the graph demands" if spec.fixed_batch else "any size"

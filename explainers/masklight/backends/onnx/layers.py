@@ -35,6 +35,8 @@ _cuts: WeakKeyDictionary[OnnxBlackBox, dict[str, Cut] | str] = WeakKeyDictionary
 def with_graph(black_box: BlackBox) -> OnnxBlackBox:
     if not isinstance(black_box, OnnxBlackBox):
         raise InvalidInput("method: white-box methods need an ONNX file; use a black-box method, or export the model")
+    if black_box.detects or black_box.input.letterbox:
+        raise InvalidInput("method: white-box methods take no detector and no letterbox; use a black-box method")
     return black_box
 
 

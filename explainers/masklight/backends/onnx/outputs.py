@@ -8,7 +8,7 @@ import onnx
 from onnx import numpy_helper
 
 from masklight.backends.onnx.graph import RESHAPING, last_operation, producers, tensor_info
-from masklight.contract.keys import Contract, OutputKind
+from masklight.contract.keys import IF_DETECTOR, Contract, OutputKind
 from masklight.contract.scores import ROUNDING, OutputSpec, is_distribution, within_unit
 from masklight.core.arrays import Array, Floats
 from masklight.core.errors import ModelError
@@ -41,8 +41,9 @@ def choose_output(graph: onnx.GraphProto, keys: Contract, probes: dict[str, Arra
         return keys.output_name
     has_boxes = any(np.ndim(values) == 3 and values.shape[1] > 1 and values.shape[2] == 4 for values in probes.values())
     if has_boxes or not tables:
-        looks_like = ", as a detector's are" if has_boxes else ""
-        raise ModelError(f"not an image classifier: its outputs are {found}{looks_like}, not one score for each class")
+        raise ModelError(
+            f"not an image classifier: its outputs are {found}, not one score for each class; {IF_DETECTOR}"
+        )
 
     made_by = {name: last_operation(graph, name) for name in tables}
     activated = {node.input[0] for node in made_by.values() if node is not None and node.op_type in ACTIVATIONS}

@@ -34,6 +34,8 @@ def at_asked_precision(full: OnnxBlackBox) -> OnnxBlackBox:
         return full
     if full.precision != "float32":
         raise ModelError(f"precision: {full.name} is {full.precision}, and only float32 can be made {precision}")
+    if full.detects:
+        raise ModelError("precision: only a classifier's can be checked; export the detector at that precision")
     paths = _calibration_files(full)
     chips = [_read_chip(full, path) for path in paths]
     for reduced, error, shift in _attempts(full, precision, chips):

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from masklight.backends.black_box import BlackBox
+from masklight.backends.detectors.layouts import Outputs
 from masklight.backends.network import Network
 from masklight.backends.opaque import probed, score_rows
 from masklight.backends.probing import probe_images, same_to_rounding
 from masklight.backends.remote.endpoint import Endpoint
-from masklight.backends.remote.protocol import DEFAULT_CONCURRENCY, Answer, Metadata
+from masklight.backends.remote.protocol import DEFAULT_CONCURRENCY, Metadata
 from masklight.contract.inputs import InputSpec, TensorInfo, resolve_input
 from masklight.contract.keys import Contract, read_keys, read_text
 from masklight.core.arrays import Array, Floats
@@ -47,12 +48,18 @@ class RemoteNetwork(Network):
     seen: Seen = field(default_factory=Seen)
 
     def run(self, batch: Array) -> Array:
+        outputs = self.named_outputs(batch)
+        if self.decoder:
+            return self.decoder.tables(outputs, batch.shape)
+        return score_rows(self._scores(outputs), batch, self.input.layout)
+
+    def named_outputs(self, batch: Array) -> Outputs:
         answer = self.endpoint.ask(lambda transport: transport.infer(self.input.name, batch, self.output_name))
         if self.seen.version not in (None, answer.version):
             self.seen.changed = True
             raise DigestMismatch(f"the endpoint went from version {self.seen.version!r} to {answer.version!r}")
         self.seen.version = answer.version
-        return score_rows(self._scores(answer), batch, self.input.layout)
+        return answer.outputs
 
     def has_changed(self) -> bool:
         seen = self.seen
@@ -77,8 +84,8 @@ class RemoteNetwork(Network):
     def batch_size(self, values_an_image: int, bytes_an_image: int) -> int:
         return min(super().batch_size(values_an_image, bytes_an_image), self.most_images or 2**31)
 
-    def _scores(self, answer: Answer) -> Array:
-        floats = {name: values for name, values in answer.outputs.items() if values.dtype.kind == "f"}
+    def _scores(self, outputs: Outputs) -> Array:
+        floats = {name: values for name, values in outputs.items() if values.dtype.kind == "f"}
         if self.output_name in floats or len(floats) == 1:
             return floats[self.output_name] if self.output_name in floats else next(iter(floats.values()))
         found = ", ".join(floats) or "no output of floats"
@@ -116,14 +123,14 @@ def load(source: str | os.PathLike[str], keywords: Mapping[str, Any], device: st
     )
     precision = spec.dtype.name if spec.dtype.kind == "f" else "float32"
     black_box = probed(path.stem, network, spec, keys, precision=precision)
-    batch = spec.arrange(probe_images(spec, black_box.probe_size)[[0] * (spec.fixed_batch or 1)])
-    network.seen.probe, network.seen.checked = (batch, network.run(batch)), time.monotonic()
+    batch = spec.arrange(probe_images(black_box.input, black_box.probe_size)[[0] * (spec.fixed_batch or 1)])
+    network.seen.probe, network.seen.checked = (batch, black_box.network.run(batch)), time.monotonic()
     return replace(black_box, files=tuple(files))
 
 
 def _image_input(metadata: Metadata, keys: Contract) -> tuple[Contract, InputSpec]:
     if len(metadata.inputs) > 1:
-        raise ModelError(f"an image classifier has one input, but this one has {', '.join(map(str, metadata.inputs))}")
+        raise ModelError(f"a model takes one image, but this one has {', '.join(map(str, metadata.inputs))}")
     (tensor,) = metadata.inputs or [TensorInfo("input", "float32", ())]
     if not tensor.dims:  # MLServer says only what the model's settings say
         keys = keys.model_copy(update={"layout": keys.layout or "nchw"})

@@ -67,7 +67,11 @@ class GrpcTransport(Transport):
         )
         response = self._call("ModelInfer", request)
         outputs = {
-            each.name: decoded(each.datatype, each.shape, raw or [*each.contents.fp32, *each.contents.fp64])
+            each.name: decoded(
+                each.datatype,
+                each.shape,
+                raw or [value for _, values in each.contents.ListFields() for value in values],
+            )
             for each, raw in itertools.zip_longest(response.outputs, response.raw_outputs)
             if each.datatype in DATATYPES and (raw or each.datatype != "UINT8")
         }

@@ -10,7 +10,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 # Each field's number and type, which is in a list if the field is repeated.
 MESSAGES: dict[str, dict[str, tuple[int, str | list[str]]]] = {
     "ModelName": {"name": (1, "string"), "version": (2, "string")},
-    "Contents": {"fp32": (6, ["float"]), "fp64": (7, ["double"])},
+    "Contents": {"int32": (2, ["int32"]), "int64": (3, ["int64"]), "fp32": (6, ["float"]), "fp64": (7, ["double"])},
     "Tensor": {"name": (1, "string"), "datatype": (2, "string"), "shape": (3, ["int64"]), "contents": (5, "Contents")},
     "ModelMetadataResponse": {"inputs": (4, ["Tensor"]), "outputs": (5, ["Tensor"])},
     "Config": {"max_batch_size": (4, "int32")},

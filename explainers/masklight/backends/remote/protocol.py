@@ -13,7 +13,14 @@ from masklight.contract.keys import Contract, read_text
 from masklight.core.arrays import Array
 from masklight.core.errors import ModelError
 
-DATATYPES = {"FP16": "float16", "FP32": "float32", "FP64": "float64", "UINT8": "uint8"}
+DATATYPES = {
+    "FP16": "float16",
+    "FP32": "float32",
+    "FP64": "float64",
+    "UINT8": "uint8",
+    "INT32": "int32",
+    "INT64": "int64",
+}
 DEFAULT_CONCURRENCY = 8
 DEFAULT_TIMEOUT = 30  # seconds, for one request
 

@@ -1,0 +1,1 @@
+"""Detectors, beside xaitk-saliency and a plain decoding. They run in the cross-checks' environment."""
