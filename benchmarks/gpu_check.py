@@ -21,7 +21,6 @@ import masklight
 from benchmarks.support import data
 from benchmarks.support.resident import resident_forwards
 from benchmarks.support.timing import medians
-from masklight.methods import METHODS
 from masklight_cli.demo.samples import MODEL, sample_chips
 from tests import graphs
 
@@ -49,13 +48,17 @@ def deep_network(folder):
     )
 
 
+def methods_of(model):
+    return [info.name for info in model.info().methods if not info.unavailable]
+
+
 def compare_methods(tested, reference, image):
-    for info in tested.info().methods:
-        for fill in (None, "clutter") if info.name == "rise" else (None,):
-            found, expected = (each.evaluate(image, method=info.name, fill=fill) for each in (tested, reference))
+    for method in methods_of(tested):
+        for fill in (None, "clutter") if method == "rise" else (None,):
+            found, expected = (each.evaluate(image, method=method, fill=fill) for each in (tested, reference))
             alike = correlation(found.explanation.saliency, expected.explanation.saliency)
             difference = abs(found.overall - expected.overall)
-            name = f"{info.name} over {fill}" if fill else info.name
+            name = f"{method} over {fill}" if fill else method
             yield (
                 name,
                 f"correlation {alike:.6f}, overall off by {difference:.0e}",
@@ -105,7 +108,7 @@ def time_calls(model, image, rounds):
     """Rows of the table of times, and the checks of their padding."""
     bare, rows, checks = resident_forwards(model, image), [], []
     saliency = model.explain(image).saliency
-    calls = {name: functools.partial(model.explain, image, method=name) for name in METHODS if name != "mfpp"}
+    calls = {name: functools.partial(model.explain, image, method=name) for name in methods_of(model) if name != "mfpp"}
     calls["evaluate"] = functools.partial(model.evaluate, image, saliency, target=0)
     for name, call in calls.items():
         call(job=(job := masklight.Job()))

@@ -36,7 +36,8 @@ from masklight_api import Box
 
 ROUND = 2 * GROUPS  # masks; a multiple, so that each round begins with the fill's first draw
 SETTLED = 200  # masks, after which the map changes so slowly that each round adds half as many again
-LEAST_KEPT, MOST_KEPT = 0.62, 0.88  # shares of the fragments
+# The least and the most of the fragments that a mask keeps. A detection outlasts more hiding than a class does.
+KEPT_OF_A_CLASS, KEPT_OF_A_DETECTION = (0.62, 0.88), (0.5, 0.85)
 MOST_LEAN = 0.7  # or the strongest fragments would never be hidden again, and never be told apart
 NECESSITY = 4  # one mask in so many keeps the most, and shows `necessity_fill`
 SPLIT_ABOVE = 2.0  # standard deviations of all effects
@@ -59,12 +60,10 @@ class Tuning:
 
 ON_EVEN_GROUND = Tuning("ground", 50, shared=0.2, lean=0.4, splits=2, smoothing=0.8, smoothed=1)
 IN_A_SCENE = Tuning("cloud", 70, shared=0.6, lean=1.0, splits=0, smoothing=6, smoothed=0.3)
-ROUND_BOXES = Tuning(
-    "cloud", 50, shared=0.4, lean=0.7, splits=2, smoothing=1.5, smoothed=0.5
-)  # the image sets the fill
+ROUND_BOXES = replace(ON_EVEN_GROUND, shared=0.4, lean=0.7, smoothing=1.5, smoothed=0.5)  # the image sets the fill
 
-BOX_MARGIN = 0.15  # of a box's sides, that its fragments reach beyond it
-FILLS_ITS_IMAGE = 0.1  # of the pixels; a lone box with as many is explained as a class would be
+BOX_MARGIN, WITH_ITS_SHADOW = 0.15, 0.5  # of a box's sides, that its fragments reach beyond it; on even ground
+FILLS_ITS_IMAGE = 0.05  # of the pixels; a lone box with as many is explained as a class would be
 MOST_TOGETHER = 12  # detections that share their masks; more would have too few fragments each
 
 
@@ -130,11 +129,12 @@ def _in_rounds(subject: Subject, options: AutoOptions, runner: Runner) -> Refine
     fitter = FragmentEffects(fragments, tuning.shared, boxes)
     kept, log_odds = np.zeros((0, fitter.count), np.float32), np.zeros((0, subject.target_count))
     lean: Floats = np.zeros(fitter.count)
+    shares = KEPT_OF_A_DETECTION if subject.detections else KEPT_OF_A_CLASS
     origins = np.arange(fitter.count)  # the fragment that each piece was split from
     for number, size in enumerate(_round_sizes()):
         start, log = len(kept), ScoreLog(runner, subject.read_log_odds)
         while True:  # a budget may stop within the round, and then ask for more
-            fresh = _draw(options.seed, number, min(size, options.masks - start), lean, fitter.mixing)
+            fresh = _draw(options.seed, number, min(size, options.masks - start), shares, lean, fitter.mixing)
             (scores,) = log.extend_to((FragmentMasks(fresh, fitter.fragments.labels), fill))
             kept, log_odds = np.vstack([kept[:start], fresh]), np.vstack([log_odds[:start], scores])
             if len(kept) < options.masks:
@@ -163,7 +163,8 @@ def _boxes(subject: Subject) -> list[Box]:
     boxes = [each.pixels for each in subject.detections]
     if len(boxes) == 1 and math.prod(boxes[0].size) >= FILLS_ITS_IMAGE * math.prod(subject.size):
         return []
-    return [within(widened(box, BOX_MARGIN), whole(subject.size)) for box in boxes]
+    margin = WITH_ITS_SHADOW if boxes and subject.chip.relief.even else BOX_MARGIN
+    return [within(widened(box, margin), whole(subject.size)) for box in boxes]
 
 
 def _to_split(fragments: Superpixels, importance: Floats) -> Integers:
@@ -193,11 +194,11 @@ def _fill(subject: Subject, options: AutoOptions) -> Floats:
         return np.where(_is_necessity(GROUPS)[:, None, None, None], other, usual)
 
 
-def _draw(seed: int, number: int, masks: int, lean: Floats, mixing: Floats) -> Floats:
+def _draw(seed: int, number: int, masks: int, shares: tuple[float, float], lean: Floats, mixing: Floats) -> Floats:
     """A round's masks. More of them begin with the same ones."""
     share_rng, rng = np.random.default_rng([seed, 0, number]).spawn(2)
     steps = (np.arange(masks) % NECESSITY + share_rng.random(masks)) / NECESSITY
-    return leaning_masks(rng, LEAST_KEPT + (MOST_KEPT - LEAST_KEPT) * steps, lean, mixing)
+    return leaning_masks(rng, shares[0] + (shares[1] - shares[0]) * steps, lean, mixing)
 
 
 def _effects(
