@@ -11,7 +11,6 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 import masklight
-from masklight.methods import METHODS
 from masklight_cli.demo.samples import FLAWED_MODEL, MODEL, sample_chips, save_data_set
 
 PICTURES = Path(__file__).resolve().parents[1] / "docs/pictures"
@@ -22,7 +21,7 @@ def save(result, name):
 
 
 model, chip = masklight.load(MODEL, device="cpu"), sample_chips()[0]
-for method in METHODS.keys() - {"fast-mfpp"}:
+for method in {info.name for info in model.info().methods if not info.unavailable} - {"fast-mfpp"}:
     save(model.explain(chip.pixels, method=method), method)
 save(model.explain(chip.pixels, segments="scatterers"), "scatterers")
 methods, metrics = ["auto", "c-rise", "fast-mfpp"], ["neutral", "location"]

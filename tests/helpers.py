@@ -24,8 +24,9 @@ from masklight_cli.main import main
 from masklight_client import Client
 from tests.processes import running, wait_until
 
-CAMS = [name for name, method in METHODS.items() if method.open_graph]
-BLACK_BOX = [name for name in METHODS if name not in CAMS]
+FOR_CLASSIFIERS = [name for name, method in METHODS.items() if method.only_for != "detectors"]
+CAMS = [name for name in FOR_CLASSIFIERS if METHODS[name].open_graph]
+BLACK_BOX = [name for name in FOR_CLASSIFIERS if name not in CAMS]
 
 
 def noise(*shape, seed=0):

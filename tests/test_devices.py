@@ -24,7 +24,7 @@ from masklight.methods import METHODS
 from masklight.perturbations.renderer import Renderer
 from masklight_cli.demo.samples import MODEL
 from tests import graphs
-from tests.helpers import correlation, inputs_of, noise, program
+from tests.helpers import FOR_CLASSIFIERS, correlation, inputs_of, noise, program
 
 HAS_GPU = open_device("auto").name == "cuda"
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="CUDA doesn't run here")
@@ -81,7 +81,7 @@ def with_cudas_batches(simulated):
     return masklight.Model(load_graph(MODEL, padding), simulated.limits)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", FOR_CLASSIFIERS)
 def test_cudas_padded_batches_give_the_same_maps(method, with_cudas_batches, simulated, tank):
     found, expected = (each.explain(tank.pixels, method=method, masks=70) for each in (with_cudas_batches, simulated))
     assert correlation(found.saliency, expected.saliency) > 0.9999
@@ -177,7 +177,7 @@ def test_the_gpu_check_passes_on_the_cpu_and_fails_where_cuda_is_missing(tmp_pat
 
 
 @needs_gpu
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", FOR_CLASSIFIERS)
 def test_cuda_gives_the_cpus_maps_and_scores(method, simulated, tank):
     found, expected = (
         model.evaluate(tank.pixels, method=method, masks=600)

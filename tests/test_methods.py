@@ -10,11 +10,10 @@ from sklearn.cluster import KMeans
 
 from masklight import InvalidInput
 from masklight.calls.explain import make_recipe
-from masklight.methods import METHODS
 from masklight.methods.mfpp import draw_pyramid
 from masklight.perturbations.separable import random_grids
 from tests import graphs
-from tests.helpers import BLACK_BOX, correlation, inputs_of, noise, peak, rise_masks
+from tests.helpers import BLACK_BOX, FOR_CLASSIFIERS, correlation, inputs_of, noise, peak, rise_masks
 
 SIZE = (21, 30)
 RNG = np.random.default_rng(0)
@@ -115,7 +114,7 @@ def test_lime_recovers_each_superpixels_share_of_a_linear_model(load):
     np.testing.assert_allclose(found, np.bincount(labels.ravel(), (weights * IMAGE).ravel())[labels], atol=1e-5)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", FOR_CLASSIFIERS)
 def test_every_method_peaks_on_the_patch_that_the_model_reads(method, load):
     model = load(graphs.patch_reader((48, 72), slice(6, 18), slice(50, 62)))
     found = model.explain(noise(48, 72) // 2 + 127, method=method, target=0, fill="zero")
@@ -157,7 +156,9 @@ def test_fragments_follow_the_vehicle_better_than_a_grid(simulated, tank):
     assert purity() > purity(compactness=10) + 0.05
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "auto"])  # whose masks lean on all targets
+@pytest.mark.parametrize(
+    "method", [name for name in FOR_CLASSIFIERS if name != "auto"]
+)  # its masks lean on all
 def test_several_targets_equal_single_calls(method, simulated, tank):
     options = {"method": method, "masks": 100}
     together = simulated.explain(tank.pixels, targets=["truck", 0], **options)
@@ -200,7 +201,7 @@ def test_every_fill_works_with_every_method(method, fill, load):
 
 
 def test_a_result_repeats_from_the_options_that_it_records(simulated, tank):
-    for method in METHODS:
+    for method in FOR_CLASSIFIERS:
         first = simulated.explain(tank.pixels, method=method, masks=60, seed=3)
         again = simulated.explain(tank.pixels, method=first.method, target=first.target, **first.options)
         np.testing.assert_array_equal(first.saliency, again.saliency)

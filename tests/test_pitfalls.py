@@ -11,10 +11,9 @@ import masklight
 from masklight.backends.onnx.backend import load_graph
 from masklight.calls.explain import make_recipe
 from masklight.devices.device import Device
-from masklight.methods import METHODS
 from masklight.model import Model
 from tests import graphs
-from tests.helpers import BLACK_BOX, inputs_of, noise
+from tests.helpers import BLACK_BOX, FOR_CLASSIFIERS, inputs_of, noise
 
 RISE = {"method": "rise", "masks": 60, "target": 0}
 
@@ -114,7 +113,7 @@ def test_red_stays_red_in_the_figure_of_a_bgr_model(load):
     assert figure.axes[0].images[0].get_array()[0, 0].tolist() == [255, 0, 0]
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "cam"])
+@pytest.mark.parametrize("method", [name for name in FOR_CLASSIFIERS if name != "cam"])
 def test_a_float64_image_works_with_a_float32_model(method, load):
     model, image = load(graphs.cnn()), noise(24, 32, 3)
     bytes_, doubles = (model.explain(each, method=method, masks=50).saliency for each in (image, image / 255))

@@ -12,10 +12,10 @@ from masklight.metrics.options import MetricOptions
 from masklight_client import InvalidArgument
 from masklight_client.wire import DTYPES
 from tests.files import CAT, VOC, encoded, matlab_file, mstar_file, npy, sicd_file, tiff
-from tests.helpers import noise
+from tests.helpers import FOR_CLASSIFIERS, noise
 
 refusal = contextlib.suppress(InvalidArgument)
-methods = st.sampled_from([name for name in METHODS if name != "cam"])
+methods = st.sampled_from([name for name in FOR_CLASSIFIERS if name != "cam"])
 fills = st.sampled_from(["zero", "black", "blur", "speckle", "clutter"])
 any_array = arrays.arrays(st.sampled_from(DTYPES), arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=6))
 scalars = st.integers(-2, 40) | st.floats() | st.floats(0, 1) | st.booleans() | st.text(max_size=3) | fills
