@@ -3,8 +3,8 @@
 Trains the demo model on simulated chips, or your own on a folder of class folders.
 Needs torch, onnx, pillow and scipy. From the repository root:
 
-    PYTHONPATH=cli python scripts/train.py
-    PYTHONPATH=cli python scripts/train.py --flawed
+    PYTHONPATH=cli:client python scripts/train.py
+    PYTHONPATH=cli:client python scripts/train.py --flawed
     python scripts/train.py --images mstar/train --size 100 --out models/mstar.onnx
 """
 
@@ -101,13 +101,13 @@ def split(data: Dataset) -> tuple[Dataset, Dataset]:
     )
 
 
+def block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Module:
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
+
+
 def build_network(class_count: int) -> nn.Module:
     """Ends in global average pooling and one linear layer, so that class activation mapping applies."""
-
-    def block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Module:
-        convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
-        return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
-
     return nn.Sequential(
         block(1, 16, kernel=5, stride=2),
         block(16, 16, stride=2),

@@ -41,12 +41,14 @@ def matlab_file(compressed=True, **variables):
     return file.getvalue()
 
 
-def sicd_file(samples, version="1.3.0"):
-    """Of complex floats, with only the metadata that says how they are stored."""
+def sicd_file(samples, version="1.3.0", corners=()):
+    """Of complex floats, with only the metadata that says how they are stored, and where they lie."""
     rows, columns = samples.shape
+    points = "".join(f'<ICP index="{n}"><Lat>{y}</Lat><Lon>{x}</Lon></ICP>' for n, (x, y) in enumerate(corners, 1))
     xml = (
         f'<SICD xmlns="urn:SICD:{version}"><ImageData><PixelType>RE32F_IM32F</PixelType>'
-        f"<NumRows>{rows}</NumRows><NumCols>{columns}</NumCols></ImageData></SICD>"
+        f"<NumRows>{rows}</NumRows><NumCols>{columns}</NumCols></ImageData>"
+        f"<GeoData><ImageCorners>{points}</ImageCorners></GeoData></SICD>"
     ).encode()
     data, nitf = samples.astype(">c8").tobytes(), jbpy.Jbp()
     nitf["FileHeader"]["NUMI"].value = nitf["FileHeader"]["NUMDES"].value = 1

@@ -26,11 +26,11 @@ from tests.helpers import noise
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     *("version", "core", "devices", "contract", "images", "perturbations", "estimators", "objectives", "backends"),
-    *("running", "methods", "metrics", "calls", "model", "auditing", "__init__"),
+    *("running", "methods", "metrics", "calls", "model", "scenes", "auditing", "__init__"),
 ]
 MAY_IMPORT = {
     "client/masklight_api": set(),
-    "client/masklight_client": {"masklight_api"},
+    "client/masklight_client": {"masklight_api", "masklight"},  # to cut a window from a file, if it is installed
     "explainers/masklight": {"masklight_api"},
     "server/masklight_server": {"masklight_client", "masklight"},
 }
@@ -67,7 +67,8 @@ def test_a_new_method(monkeypatch, load):
         rows, columns = subject.size
         masks = DenseMasks(np.repeat(1 - np.eye(rows)[:, :, None], columns, axis=2))
         scores = runner.masked([(masks, subject.fills.one(options.fill, options))], subject.read_scores)
-        return Maps([Estimate(np.tile(drops[:, None], columns)) for drops in (subject.scores - scores).T], scores)
+        drops = subject.target_probabilities - scores
+        return Maps([Estimate(np.tile(each[:, None], columns)) for each in drops.T], scores)
 
     monkeypatch.setitem(METHODS, "rows", Method(hide_each_row, MaskingOptions))
 
@@ -79,8 +80,8 @@ def test_a_new_method(monkeypatch, load):
 
 def test_a_new_objective(monkeypatch, simulated, tank):
     class Against(Objective):
-        def probability(self, probabilities):
-            return 1 - probabilities[:, self.classes[0]]
+        def probability(self, outputs):
+            return 1 - self.output.probabilities(outputs)[:, self.classes[0]]
 
         def log_odds(self, outputs):
             return -self.output.log_odds(outputs, [self.classes])[:, 0]

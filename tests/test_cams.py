@@ -94,5 +94,5 @@ def test_a_method_that_cannot_apply_says_why(load):
         load(graphs.cnn()).explain(IMAGE, method="cam")
     flat = load(graphs.affine(np.ones((2, 3, 24, 32)), [0, 1]))
     reasons = {info.name: info.unavailable for info in flat.info().methods if info.unavailable}
-    assert list(reasons) == CAMS
+    assert list(reasons) == ["d-rise", "d-mfpp", *CAMS]
     assert "no convolutional layer" in reasons["grad-cam"]

@@ -46,7 +46,7 @@ def test_files_as_people_save_them_read_as_clean_ones(way, path):
         ("lables = []", r"net\.toml: 'lables': unknown key; the known ones are labels"),
         ('labels = ["a", "b"]', "labels: there are 2, but the model scores 4 classes"),
         ('labels = "gone.txt"', r"can't read gone\.txt"),
-        ('fit = "crop"', "fit: .*'center-crop' or 'resize', not 'crop'"),
+        ('fit = "crop"', "fit: .*'resize' or 'letterbox', not 'crop'"),
         ("fit = resize", r"net\.toml: .*line 1"),
         ("mean = [0.5, 0.5]", "mean: give one value, or one for each of the 3 channels"),
         ("std = 0", "std: .*greater than 0"),

@@ -77,8 +77,8 @@ def test_real_floats_must_say_what_they_are_where_there_is_a_sar_table(load):
         (np.ones((64, 64)), {"input": "tensor"}, "input: choose pixels, radar or model"),
         (
             np.ones((64, 64)),
-            {"window": Box(row_start=1, row_stop=65, column_start=0, column_stop=64)},
-            "window: .*leaves",
+            {"window": Box(row_start=64, row_stop=128, column_start=0, column_stop=64)},
+            "window: .*lies outside",
         ),
         ("missing.png", {}, r"can't read missing\.png"),
     ],

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from masklight import LimitExceeded, Limits
+from masklight import InvalidInput, LimitExceeded, Limits
 from tests import graphs
 from tests.files import encoded, mstar_file, npy
 from tests.helpers import noise
@@ -37,15 +37,16 @@ def huge_tiff():
     return file.getvalue()
 
 
-def huge_npy():
-    return npy(noise(8, 8)).replace(b"(8, 8), }        ", b"(30000, 30000), }")
+def test_an_array_file_that_claims_more_than_it_holds_is_refused(simulated):
+    with pytest.raises(InvalidInput, match="cut short"):
+        simulated.predict(npy(noise(8, 8)).replace(b"(8, 8), }        ", b"(30000, 30000), }"))
 
 
 def huge_mstar():
     return mstar_file(noise(8, 8)).replace(b"= 8\n", b"= 30000\n")
 
 
-@pytest.mark.parametrize("make", [huge_png, huge_jpeg, huge_tiff, huge_npy, huge_mstar])
+@pytest.mark.parametrize("make", [huge_png, huge_jpeg, huge_tiff, huge_mstar])
 def test_a_file_that_claims_too_many_pixels_is_refused_before_it_is_decoded(make, simulated):
     content = make()
     tracemalloc.start()

@@ -156,9 +156,7 @@ def test_fragments_follow_the_vehicle_better_than_a_grid(simulated, tank):
     assert purity() > purity(compactness=10) + 0.05
 
 
-@pytest.mark.parametrize(
-    "method", [name for name in FOR_CLASSIFIERS if name != "auto"]
-)  # its masks lean on all
+@pytest.mark.parametrize("method", [name for name in FOR_CLASSIFIERS if name != "auto"])  # its masks lean on all
 def test_several_targets_equal_single_calls(method, simulated, tank):
     options = {"method": method, "masks": 100}
     together = simulated.explain(tank.pixels, targets=["truck", 0], **options)

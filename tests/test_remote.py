@@ -5,6 +5,7 @@ import threading
 import time
 
 import numpy as np
+import onnxruntime as ort
 import pytest
 from scipy.special import softmax
 
@@ -13,6 +14,7 @@ from masklight import DigestMismatch, EndpointUnavailable, ModelError, Reason
 from masklight.backends.remote import backend, endpoint
 from masklight_client import Client, FailedPrecondition
 from tests import graphs
+from tests.detector_graphs import picture, with_layout
 from tests.endpoints import StandIn, mlserver
 from tests.helpers import BLACK_BOX, free_port, noise
 from tests.processes import wait_until
@@ -188,3 +190,12 @@ def test_a_server_serves_an_endpoint_whose_death_fails_only_its_own_calls(stand_
         assert raised.value.reason == Reason.ENDPOINT_UNAVAILABLE
         assert len(client.list_models()) == 2
         assert client.explain("local", GREY).forwards == 217
+
+
+def test_a_remote_detector_gives_the_local_maps(load, remote):
+    graph, image = with_layout("yolov8"), picture(0, 2)
+    session = ort.InferenceSession(graph.SerializeToString(), providers=["CPUExecutionProvider"])
+    with StandIn(lambda batch: session.run(None, {"x": batch})[0], (1, 64, 64)) as running:
+        there, here = remote(running.url, 'detector = "yolov8"').explain(image), load(graph).explain(image)
+    assert there.detection == here.detection
+    np.testing.assert_allclose(there.saliency, here.saliency, atol=1e-5)

@@ -72,7 +72,7 @@ def test_list_models(client):
     assert models["simulated"].labels == ["tank", "truck", "carrier", "launcher"]
     assert models["colour"].contract.items() >= {"size": [24, 32], "channels": "rgb", "fit": "resize"}.items()
     assert [method.name for method in models["colour"].methods if method.white_box] == CAMS
-    assert [method.name for method in models["colour"].methods if method.unavailable] == ["cam"]
+    assert [method.name for method in models["colour"].methods if method.unavailable] == ["d-rise", "d-mfpp", "cam"]
 
 
 def test_arrays_travel_in_any_byte_order_and_past_four_megabytes(client):

@@ -54,13 +54,6 @@ def test_imagenet_models_see_a_cat_and_are_explained(name, third_party, data):
     assert scored.overall > 0.1
 
 
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [
-        ("ultraface_rfb320", "not an image classifier.*'boxes'.*detector"),
-        ("zoo_mnist_opset1", "opset 1; export it again"),
-    ],
-)
-def test_what_cannot_be_served_is_refused_clearly(name, message, third_party):
-    with pytest.raises(ModelError, match=message):
-        third_party(name)
+def test_what_cannot_be_served_is_refused_clearly(third_party):
+    with pytest.raises(ModelError, match="opset 1; export it again"):
+        third_party("zoo_mnist_opset1")

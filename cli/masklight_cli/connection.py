@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 ARGUMENTS = (
     *("self", "model", "image", "saliency", "maps", "methods", "targets", "progress", "job"),
     *("images", "out", "labels", "regions", "limit", "shard", "concurrency", "progress_bar", "gate", "group_by"),
-    "fork",
+    *("fork", "scene", "detections", "crs", "chip_size"),
 )
 
 
@@ -54,7 +54,7 @@ def connect(parameters: dict[str, Any]) -> Iterator[tuple[Explainer, dict[str, A
     parameters = dict(parameters)
     with contextlib.ExitStack() as stack:
         model = stack.enter_context(reach_model(parameters))
-        options = _call_options(parameters)
+        options = call_keywords(parameters)
         if sys.stderr.isatty():
             bar = stack.enter_context(tqdm(unit=" images", leave=False, delay=0.2))
 
@@ -66,7 +66,7 @@ def connect(parameters: dict[str, Any]) -> Iterator[tuple[Explainer, dict[str, A
         yield model, options
 
 
-def _call_options(parameters: dict[str, Any]) -> dict[str, Any]:
+def call_keywords(parameters: dict[str, Any]) -> dict[str, Any]:
     boxes = parameters.pop("boxes")
     if boxes and parameters["region"]:
         raise click.UsageError("give --region or --box, not both")

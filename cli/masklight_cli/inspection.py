@@ -9,8 +9,10 @@ from masklight import Model, Prediction
 from masklight.backends.black_box import BlackBox
 from masklight.backends.onnx.layers import feature_layers, find_cut, with_graph
 from masklight.core.errors import InvalidInput
+from masklight_api.results import headline
 from masklight_cli.printing import print_table, print_warnings
 
+MOST_LISTED = 20
 LEFT_OUT = {
     "labels": '# labels = "labels.txt"  # one a line, or a list',
     "fit": '# fit = "center-crop"  # or "resize" or "resize-crop": for images of another size',
@@ -21,9 +23,8 @@ INFERRED_FROM = {
     "size": "the input's shape",
     "channels": "the input's shape",
     "scale": "the default for the input's type",
-    "mean": "the default",
-    "std": "the default",
     "output_name": "the graph's outputs",
+    "detector": "the graph's outputs",
 }
 
 
@@ -38,7 +39,7 @@ def print_model(model: Model) -> None:
     rows = [
         ["input", f"{spec.name!r}, {spec.dtype}, {shape}", "the model"],
         ["labels", f"{len(labels)}: {shown_labels}", reasons["labels"]],
-        *([key, _toml(value), reasons[key]] for key, value in black_box.contract.items()),
+        *([key, _toml(value), reasons.get(key, "the default")] for key, value in black_box.contract.items()),
     ]
     print_table(["key", "value", "from"], rows)
     click.echo(f"\nbatches: {black_box.reasons['batch']}")
@@ -70,9 +71,15 @@ def starter_contract(black_box: BlackBox) -> str:
 
 def print_prediction(image: Path, prediction: Prediction) -> None:
     click.echo(f"\n{image.name}: {'; '.join(prediction.provenance.conversion)}\n")
-    top = prediction.probabilities.argsort()[::-1][:5]
-    rows = ([int(index), prediction.labels[index], float(prediction.probabilities[index])] for index in top)
-    print_table(["class", "label", "probability"], rows)
+    if prediction.detections:
+        found = ([each.class_index, each.label, each.score, each.box] for each in prediction.detections[:MOST_LISTED])
+        print_table(["class", "label", "score", "box"], found)
+    else:
+        top = prediction.probabilities.argsort()[::-1][:5]
+        rows = ([int(index), prediction.labels[index], float(prediction.probabilities[index])] for index in top)
+        print_table(["class", "label", "probability"], rows)
+    if prediction.backdrop:
+        click.echo(headline(prediction))
     print_warnings(prediction.warnings)
 
 

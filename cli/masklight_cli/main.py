@@ -50,7 +50,7 @@ class Commands(click.Group):
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="masklight")
 def main() -> None:
-    """Explain the decisions of image classifiers, score the explanations, and audit the models."""
+    """Explain the decisions of image classifiers and detectors, score the explanations, and audit the models."""
 
 
 for command in (demo.demo, serve.serve, inspect.inspect, explain.explain, evaluate.evaluate, compare.compare):

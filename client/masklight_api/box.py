@@ -28,8 +28,21 @@ class Box:
         return self.row_stop - self.row_start, self.column_stop - self.column_start
 
     @property
+    def centre(self) -> tuple[int, int]:
+        return (self.row_start + self.row_stop) // 2, (self.column_start + self.column_stop) // 2
+
+    @property
     def slices(self) -> tuple[slice, slice]:
         return slice(self.row_start, self.row_stop), slice(self.column_start, self.column_stop)
+
+    def clipped(self, size: tuple[int, int]) -> "Box":
+        """The part that lies in an image of this size. It may be empty."""
+        rows = (min(max(edge, 0), size[0]) for edge in (self.row_start, self.row_stop))
+        columns = (min(max(edge, 0), size[1]) for edge in (self.column_start, self.column_stop))
+        return Box(*rows, *columns)
+
+    def moved(self, rows: int, columns: int) -> "Box":
+        return Box(self.row_start + rows, self.row_stop + rows, self.column_start + columns, self.column_stop + columns)
 
     def __str__(self) -> str:
         return f"rows {self.row_start}:{self.row_stop}, columns {self.column_start}:{self.column_stop}"
@@ -44,7 +57,7 @@ BOX_FORMS = "give a Box(row_start, row_stop, column_start, column_stop), a tuple
 
 def parse_box(text: str) -> dict[str, int]:
     """A box's fields, from the form that commands and manifests use."""
-    match = re.fullmatch(r"(\d+):(\d+),(\d+):(\d+)", text.replace(" ", ""))
+    match = re.fullmatch(r"(-?\d+):(\d+),(-?\d+):(\d+)", text.replace(" ", ""))
     if not match:
         raise ValueError(f"{text!r} isn't ROWS,COLUMNS as two half-open ranges, such as 10:110,20:120")
     return dict(zip(CORNERS, map(int, match.groups()), strict=True))
@@ -74,7 +87,7 @@ def as_boxes(region: Any) -> list[Any] | None:
 
 
 def _span(axis: Any) -> tuple[Any, Any]:
-    if isinstance(axis, slice) and axis.step in (None, 1):
+    if isinstance(axis, slice) and axis.step in (None, 1) and (axis.start or 0) >= 0:  # or it counts from the end
         return axis.start or 0, axis.stop
     start, stop = axis
     return start, stop

@@ -215,10 +215,12 @@ def _collected(results: Iterable[Result], images: Iterable[Image], progress_bar:
     return list(with_progress_bar(results, total, progress_bar))
 
 
-def with_progress_bar(results: Iterable[Result], total: int | None, shown: bool | None) -> Iterable[Result]:
+def with_progress_bar(
+    results: Iterable[Result], total: int | None, shown: bool | None, unit: str = "images"
+) -> Iterable[Result]:
     """By default it shows on a terminal and in a notebook, but not in a log."""
     from tqdm import tqdm
 
     if shown is None:
         shown = sys.stderr.isatty() or "ipykernel" in sys.modules
-    return tqdm(results, total=total, unit=" images", disable=not shown, leave=False)
+    return tqdm(results, total=total, unit=f" {unit}", disable=not shown, leave=False)

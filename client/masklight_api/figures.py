@@ -17,11 +17,12 @@ from matplotlib.text import Text
 
 from masklight_api.box import Box
 from masklight_api.colours import overlay
+from masklight_api.detection import Detection
 from masklight_api.results import Backdrop, Evaluation, Explanation, Floats, Prediction, Segment, headline
 
 COLOURS = ListedColormap(overlay(np.linspace(-1, 1, 255)))
 OUTLINES = ("gold", "springgreen", "violet", "darkorange", "cyan")
-MOST_NUMBERED = 12
+MOST_NUMBERED, MOST_NAMED = 12, 30
 PANEL = 3.0  # inches
 EVIDENCE = "against  ←  evidence  →  for"
 
@@ -51,6 +52,12 @@ def draw(result: Any) -> Figure:
 
 
 def _prediction(prediction: Prediction) -> Figure:
+    if prediction.backdrop and prediction.backdrop.window:
+        height, width = size = prediction.backdrop.window.size
+        drawn = Figure(figsize=(8, float(np.clip(8 * height / width, 3, 10)) + 0.5), layout="constrained")
+        _draw_image(axes := drawn.subplots(), prediction.backdrop, size, None, "")
+        _draw_boxes(axes, prediction.detections, prediction.backdrop, size, named=MOST_NAMED)
+        return drawn
     drawn, (axes,) = _panels(1, 1, None, extra_width=2)
     top = prediction.probabilities.argsort()[-5:]
     axes.barh(range(len(top)), prediction.probabilities[top], tick_label=[prediction.labels[index] for index in top])
@@ -170,10 +177,28 @@ def _draw_image(
         axes.legend(handles=key[-6:], fontsize="x-small", loc="lower right", facecolor="black", labelcolor="white")
 
 
+def _draw_boxes(
+    axes: Axes, detections: Sequence[Detection], backdrop: Backdrop, size: tuple[int, ...], named: int = 0
+) -> None:
+    """The first so many are `named`. `size` is that of the backdrop in the axes' coordinates."""
+    window = backdrop.window or Box(0, size[0], 0, size[1])
+    origin, scale = (window.column_start, window.row_start), np.divide(size[:2], window.size)[::-1]
+    for rank, each in enumerate(detections):
+        corner, far = (np.reshape(each.xyxy, (2, 2)) - origin) * scale
+        colour = OUTLINES[(each.class_index or 0) % len(OUTLINES)]
+        axes.add_patch(Rectangle(tuple(corner), *(far - corner), fill=False, edgecolor=colour, linewidth=1, zorder=3))
+        if rank < named:
+            halo = [withStroke(linewidth=2, foreground="black")]
+            text = f"{each.label} {each.score:.2f}"
+            axes.text(corner[0], corner[1], text, color=colour, fontsize="small", va="bottom", path_effects=halo)
+
+
 def _draw_map(axes: Axes, result: Explanation | Evaluation, title: str) -> ScalarMappable:
     """Over a grey picture, so that all red and blue is evidence."""
     values = _values(result)
     _draw_image(axes, result.backdrop, values.shape, result.seen, title, grey=True)
+    if result.detection and result.backdrop:
+        _draw_boxes(axes, [result.detection], result.backdrop, values.shape)
     peak = float(np.abs(values).max()) or 1
     return axes.imshow(values, cmap=COLOURS, vmin=-peak, vmax=peak, extent=(0, values.shape[1], values.shape[0], 0))
 

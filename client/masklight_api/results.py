@@ -53,6 +53,7 @@ class Backdrop:
     picture: NDArray[np.uint8]  # grey or RGB
     regions: NDArray[np.uint8] | None  # of the picture's size: 0 for none, or else 1 + an index into `region_names`
     region_names: list[str]
+    window: Box | None = None  # where the picture lies in the image as sent
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +74,7 @@ class Prediction(_Result):
     warnings: list[str]
     provenance: Provenance
     detections: list[Detection] = field(default_factory=list)
+    backdrop: Backdrop | None = field(default=None, repr=False)  # only a detector's has one
 
 
 @dataclass(frozen=True)

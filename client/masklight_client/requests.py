@@ -12,6 +12,7 @@ from masklight_api.box import BOX_FORMS, as_box, as_boxes
 from masklight_api.detection import as_detection
 from masklight_api.options import Image, MethodSpec, Target
 from masklight_client.errors import InvalidArgument
+from masklight_client.scenes import cut_if_large
 from masklight_client.v1 import masklight_pb2 as pb
 from masklight_client.wire import to_struct, to_tensor
 
@@ -81,6 +82,8 @@ def _message(kind: type[AnyMessage], fields: Mapping[str, Any]) -> AnyMessage:
 def _subject(model: str, image: Image, options: dict[str, Any]) -> dict[str, Any]:
     """The fields that every call about an image has. They are taken out of `options`."""
     window = options.pop("window", None)
+    if box := as_box(window):
+        image = cut_if_large(image, box)
     return {
         "model": model,
         "image": _image(image, "image"),

@@ -22,6 +22,8 @@ from masklight.core.errors import (
 from masklight.core.job import Job
 from masklight.core.limits import Limits
 from masklight.model import Model, load
+from masklight.scenes.api import explain_scene
+from masklight.scenes.sites import SceneResult
 from masklight.version import __version__
 from masklight_api import (
     Ablation,
@@ -66,10 +68,12 @@ __all__ = [
     "Prediction",
     "Provenance",
     "Reason",
+    "SceneResult",
     "Segment",
     "__version__",
     "audit",
     "diff",
+    "explain_scene",
     "load",
     "merge",
     "report",

@@ -22,6 +22,7 @@ from masklight.core.call import Call
 from masklight.core.errors import DigestMismatch, InvalidInput, MasklightError
 from masklight.core.job import Job
 from masklight.core.limits import Limits
+from masklight.images.box import whole
 from masklight.running.inputs import IMAGE_OPTIONS, Inputs, read_inputs
 from masklight.running.subject import observe
 from masklight_api import Comparison, Explainer, Explanation, ModelInfo, Prediction
@@ -98,12 +99,15 @@ class Model(Explainer):
         pixels = np.random.default_rng(0).random((spec.channels, *self.black_box.probe_size), np.float32)
         image = spec.arrange(spec.normalise(pixels)[None])
         own = Model(self.black_box, Limits())  # the operator's limits are for callers
-        own.compare(image, input="model", methods=["auto", "c-rise", "mfpp"], masks=6, steps=1, thresholds=[], job=job)
+        methods, keywords = ["auto", "c-rise", "mfpp"], dict[str, Any](input="model", job=job)
+        if self.black_box.detects:  # which finds nothing in noise
+            methods, keywords["target"] = ["auto", "d-rise", "d-mfpp"], (whole(self.black_box.probe_size), 0)
+        own.compare(image, methods=methods, masks=6, steps=1, thresholds=[], **keywords)
         if network.device.name == "cuda":
-            own.compare(image, input="model", methods=["auto", "rise"], job=job)
+            own.compare(image, methods=["auto", "rise"], **keywords)
         if network.shares_workers:
             seconds, done = job.account.seconds, job.done
-            own.explain(image, input="model", method="rise", masks=2 * network.usual_batch_size(pixels.size), job=job)
+            own.explain(image, method="rise", masks=2 * network.usual_batch_size(pixels.size), **keywords)
             self.seconds_a_forward = (job.account.seconds - seconds) / (job.done - done)
 
     @contextlib.contextmanager

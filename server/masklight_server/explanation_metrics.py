@@ -28,7 +28,7 @@ class ExplanationMetrics:
         self._lock = threading.Lock()
 
     def observe_prediction(self, model: str, label: str, score: float) -> None:
-        self._confidence.labels(model, self._bounded(model, label)).observe(score)
+        self._confidence.labels(model, self._bounded(model, label) if label else "(nothing)").observe(score)
 
     def observe_map(self, model: str, explanation: Explanation) -> None:
         group = isinstance(explanation.target, tuple)

@@ -1,15 +1,24 @@
-"""The demo's model and chips, as files."""
+"""The demo's models, chips and scene, as files."""
 
 import shutil
 from pathlib import Path
 
 import numpy as np
+import tifffile
 from PIL import Image
 
-from masklight_cli.demo.simulator import LABELS, Chip, simulate, with_flaw
+from masklight_cli.demo.simulator import LABELS, METRES_PER_PIXEL, Chip, simulate, simulate_scene, with_flaw
 
 MODEL = Path(__file__).with_name("simulated.onnx")
 FLAWED_MODEL = MODEL.with_stem("flawed")  # trained on chips `with_flaw`
+DETECTOR = MODEL.with_stem("detector")
+SCENE_SIDE, SCENE_VEHICLES = 448, 6
+# GeoTIFF's pixel size, tie point and keys. They put the scene in UTM zone 33 north (EPSG:32633), at sea.
+PLACE = [
+    (33550, "d", 3, (METRES_PER_PIXEL, METRES_PER_PIXEL, 0), True),
+    (33922, "d", 6, (0, 0, 0, 500_000, 4_000_000, 0), True),
+    (34735, "H", 16, (1, 1, 0, 3, 1024, 0, 1, 1, 1025, 0, 1, 1, 3072, 0, 1, 32633), True),
+]
 
 
 def sample_chips() -> list[Chip]:
@@ -43,3 +52,12 @@ def save_data_set(folder: Path, chips_a_class: int, *, flawed: bool = False) -> 
             chip = with_flaw(simulate(label, rng), rng) if flawed else simulate(label, rng)
             Image.fromarray(chip.pixels).save(folder / "chips" / label / f"{number:03}.png")
             Image.fromarray(chip.regions).save(folder / "regions" / label / f"{number:03}.png")
+
+
+def save_scene(folder: Path) -> Path:
+    """As a GeoTIFF, with the vehicles' centres in detections.csv."""
+    pixels, vehicles = simulate_scene(SCENE_SIDE, SCENE_VEHICLES, np.random.default_rng(2))
+    tifffile.imwrite(folder / "scene.tif", pixels, tile=(256, 256), extratags=PLACE)
+    rows = ["{},{},{}".format(*each.box.centre, each.label) for each in vehicles]
+    (folder / "detections.csv").write_text("\n".join(["row,column,truth", *rows, ""]), encoding="utf-8")
+    return folder / "scene.tif"

@@ -1,4 +1,4 @@
-"""Simulated SAR chips of four made-up vehicles, with true target and shadow masks.
+"""Simulated SAR chips and scenes of four made-up vehicles, with true target and shadow masks.
 
 The radar looks from the bottom edge, so range grows, and shadows fall, towards row 0.
 """
@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from masklight_api import Box, Detection
+
 SIZE = 64
 CLUTTER, TARGET, SHADOW = 0, 1, 2
 
-_METRES_PER_PIXEL = 0.3
+METRES_PER_PIXEL = 0.3
 _DEPRESSION = np.radians(30)
 _JITTER_PIXELS = 3
 _PSF_SIGMA_PIXELS = 0.7
@@ -58,30 +60,53 @@ def simulate(label: str, rng: np.random.Generator) -> Chip:
     """Image one vehicle at a random aspect. One generator state gives the same clutter for every label."""
     if label not in _VEHICLES:
         raise ValueError(f"unknown label {label!r}: choose from {', '.join(LABELS)}")
-    vehicle = _VEHICLES[label]
-    power = _clutter_power(rng)
-    speckle = _complex_noise(rng)
-    receiver_noise = np.sqrt(_NOISE_POWER) * _complex_noise(rng)
+    size = (SIZE, SIZE)
+    power, speckle, noise = _clutter_power(rng, size), _complex_noise(rng, size), _complex_noise(rng, size)
+    field, regions = _with_vehicle(_VEHICLES[label], power, speckle, rng)
+    return Chip(_detected(field, noise), regions, label)
 
+
+def simulate_scene(side: int, count: int, rng: np.random.Generator) -> tuple[NDArray[np.uint8], list[Detection]]:
+    """Up to `count` vehicles, of each class in turn, with the box round each."""
+    size, first = (side, side), int(rng.integers(len(LABELS)))
+    power, speckle, noise = _clutter_power(rng, size), _complex_noise(rng, size), _complex_noise(rng, size)
+    field = np.sqrt(power) * speckle
+    corners: list[tuple[int, int]] = []
+    vehicles: list[Detection] = []
+    for top, left in rng.integers(side - SIZE + 1, size=(20 * count, 2)).tolist():
+        if len(corners) < count and all(max(abs(top - row), abs(left - column)) >= SIZE for row, column in corners):
+            place, label = np.s_[top : top + SIZE, left : left + SIZE], LABELS[(first + len(corners)) % len(LABELS)]
+            field[place], regions = _with_vehicle(_VEHICLES[label], power[place], speckle[place], rng)
+            ((rows, columns),) = ndimage.find_objects((regions == TARGET).astype(int))
+            corners.append((top, left))
+            vehicles.append(Detection(Box(rows.start, rows.stop, columns.start, columns.stop).moved(top, left), label))
+    return _detected(field, noise), vehicles
+
+
+def _with_vehicle(
+    vehicle: _Vehicle, power: NDArray[np.float64], speckle: NDArray[np.complex128], rng: np.random.Generator
+) -> tuple[NDArray[np.complex128], NDArray[np.uint8]]:
+    """A chip's echoes, and its regions."""
     # A little short of mid-range, to leave room for the shadow.
     centre = np.array([0.58, 0.5]) * SIZE + rng.uniform(-_JITTER_PIXELS, _JITTER_PIXELS, 2)
     aspect = rng.uniform(0, 2 * np.pi)
     axes = np.array([[np.cos(aspect), np.sin(aspect)], [-np.sin(aspect), np.cos(aspect)]])
-    forward, left = np.tensordot(axes, np.indices((SIZE, SIZE)) - centre[:, None, None], 1) * _METRES_PER_PIXEL
+    forward, left = np.tensordot(axes, np.indices((SIZE, SIZE)) - centre[:, None, None], 1) * METRES_PER_PIXEL
     target = (np.abs(forward) <= vehicle.length / 2) & (np.abs(left) <= vehicle.width / 2)
     shadow = _cast_shadow(target, vehicle.height)
 
-    power[shadow] = 0
-    power[target] = _HULL_POWER
     # The side that faces the radar forms a corner reflector with the ground.
-    power[target & ~np.roll(target, -2, axis=0)] = _NEAR_EDGE_POWER
-    field = np.sqrt(power) * speckle
-    for row, column in np.rint(centre + np.array(vehicle.scatterers) @ axes / _METRES_PER_PIXEL).astype(int):
+    near_edge = target & ~np.roll(target, -2, axis=0)
+    field = np.sqrt(np.select([near_edge, target, shadow], [_NEAR_EDGE_POWER, _HULL_POWER, 0], power)) * speckle
+    for row, column in np.rint(centre + np.array(vehicle.scatterers) @ axes / METRES_PER_PIXEL).astype(int):
         field[row, column] += np.sqrt(_SCATTERER_POWER) * rng.lognormal(0, 0.3) * np.exp(2j * np.pi * rng.random())
+    return field, np.select([target, shadow], [TARGET, SHADOW], CLUTTER).astype(np.uint8)
 
-    amplitude = np.abs(_apply_psf(field + receiver_noise))
-    pixels = np.rint(255 * np.minimum(amplitude / _WHITE_AMPLITUDE, 1)).astype(np.uint8)
-    return Chip(pixels, np.select([target, shadow], [TARGET, SHADOW], CLUTTER).astype(np.uint8), label)
+
+def _detected(field: NDArray[np.complex128], noise: NDArray[np.complex128]) -> NDArray[np.uint8]:
+    amplitude = np.abs(_apply_psf(field + np.sqrt(_NOISE_POWER) * noise))
+    pixels: NDArray[np.uint8] = np.rint(255 * np.minimum(amplitude / _WHITE_AMPLITUDE, 1)).astype(np.uint8)
+    return pixels
 
 
 def with_flaw(chip: Chip, rng: np.random.Generator) -> Chip:
@@ -94,20 +119,20 @@ def with_flaw(chip: Chip, rng: np.random.Generator) -> Chip:
     return replace(chip, pixels=np.minimum(chip.pixels + 255 * response, 255).astype(np.uint8))
 
 
-def _clutter_power(rng: np.random.Generator) -> NDArray[np.float64]:
+def _clutter_power(rng: np.random.Generator, size: tuple[int, int]) -> NDArray[np.float64]:
     """Log-normal patches, like uneven grass, around a level that differs from chip to chip."""
-    texture: NDArray[np.float64] = ndimage.gaussian_filter(rng.standard_normal((SIZE, SIZE)), 2.5, mode="wrap")
+    texture: NDArray[np.float64] = ndimage.gaussian_filter(rng.standard_normal(size), 2.5, mode="wrap")
     return rng.uniform(0.6, 1.4) * np.exp(0.35 * texture / float(texture.std()))
 
 
-def _complex_noise(rng: np.random.Generator) -> NDArray[np.complex128]:
+def _complex_noise(rng: np.random.Generator, size: tuple[int, int]) -> NDArray[np.complex128]:
     """Circular Gaussian noise of unit power, whose amplitude is fully developed speckle."""
-    real, imaginary = rng.normal(0, np.sqrt(0.5), (2, SIZE, SIZE))
+    real, imaginary = rng.normal(0, np.sqrt(0.5), (2, *size))
     return np.asarray(real + 1j * imaginary)
 
 
 def _cast_shadow(footprint: NDArray[np.bool_], height: float) -> NDArray[np.bool_]:
-    length = round(height / np.tan(_DEPRESSION) / _METRES_PER_PIXEL)
+    length = round(height / np.tan(_DEPRESSION) / METRES_PER_PIXEL)
     hidden = np.zeros_like(footprint)
     for step in range(1, length + 1):
         hidden[:-step] |= footprint[step:]

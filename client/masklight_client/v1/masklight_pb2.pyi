@@ -467,6 +467,7 @@ class Backdrop(google.protobuf.message.Message):
     PICTURE_FIELD_NUMBER: builtins.int
     REGIONS_FIELD_NUMBER: builtins.int
     REGION_NAMES_FIELD_NUMBER: builtins.int
+    WINDOW_FIELD_NUMBER: builtins.int
     @property
     def picture(self) -> global___Tensor:
         """uint8, grey or RGB."""
@@ -479,15 +480,20 @@ class Backdrop(google.protobuf.message.Message):
     def region_names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The names of the objects."""
 
+    @property
+    def window(self) -> global___Box:
+        """Where the picture lies in the image as sent."""
+
     def __init__(
         self,
         *,
         picture: global___Tensor | None = ...,
         regions: global___Tensor | None = ...,
         region_names: collections.abc.Iterable[builtins.str] | None = ...,
+        window: global___Box | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["picture", b"picture", "regions", b"regions"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["picture", b"picture", "region_names", b"region_names", "regions", b"regions"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["picture", b"picture", "regions", b"regions", "window", b"window"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["picture", b"picture", "region_names", b"region_names", "regions", b"regions", "window", b"window"]) -> None: ...
 
 global___Backdrop = Backdrop
 
@@ -1327,6 +1333,7 @@ class Prediction(google.protobuf.message.Message):
     WARNINGS_FIELD_NUMBER: builtins.int
     PROVENANCE_FIELD_NUMBER: builtins.int
     DETECTIONS_FIELD_NUMBER: builtins.int
+    BACKDROP_FIELD_NUMBER: builtins.int
     target: builtins.int
     """The top class. Unset if a detector finds nothing."""
     label: builtins.str
@@ -1359,6 +1366,10 @@ class Prediction(google.protobuf.message.Message):
     def detections(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Detection]:
         """A detector's, the strongest first."""
 
+    @property
+    def backdrop(self) -> global___Backdrop:
+        """What a figure draws a detector's boxes on."""
+
     def __init__(
         self,
         *,
@@ -1372,9 +1383,10 @@ class Prediction(google.protobuf.message.Message):
         warnings: collections.abc.Iterable[builtins.str] | None = ...,
         provenance: global___Provenance | None = ...,
         detections: collections.abc.Iterable[global___Detection] | None = ...,
+        backdrop: global___Backdrop | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_target", b"_target", "outputs", b"outputs", "probabilities", b"probabilities", "provenance", b"provenance", "target", b"target"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_target", b"_target", "detections", b"detections", "forwards", b"forwards", "label", b"label", "labels", b"labels", "outputs", b"outputs", "probabilities", b"probabilities", "provenance", b"provenance", "score", b"score", "target", b"target", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_target", b"_target", "backdrop", b"backdrop", "outputs", b"outputs", "probabilities", b"probabilities", "provenance", b"provenance", "target", b"target"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_target", b"_target", "backdrop", b"backdrop", "detections", b"detections", "forwards", b"forwards", "label", b"label", "labels", b"labels", "outputs", b"outputs", "probabilities", b"probabilities", "provenance", b"provenance", "score", b"score", "target", b"target", "warnings", b"warnings"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_target", b"_target"]) -> typing.Literal["target"] | None: ...
 
 global___Prediction = Prediction

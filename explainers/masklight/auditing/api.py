@@ -9,13 +9,14 @@ from masklight.auditing import run
 from masklight.auditing.examine import Examiner
 from masklight.auditing.judging.gate import Gate, GateSource, read_gate
 from masklight.auditing.listed import listed_items
-from masklight.auditing.manifest import SYNONYMS, column_name, read_manifest
+from masklight.auditing.manifest import SYNONYMS, read_manifest
 from masklight.auditing.order import sample
 from masklight.auditing.plan import make_plan
 from masklight.auditing.records import finished_audit
 from masklight.auditing.result import AuditResult
 from masklight.auditing.served import as_model
 from masklight.auditing.sources import SHARDS, WHOLE, AuditError, Item, read_folder, with_regions
+from masklight.core.tables import column_name
 from masklight_api import Explainer
 from masklight_api.options import EvaluateKeywords, Image
 from masklight_api.text import printable

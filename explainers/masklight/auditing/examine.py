@@ -76,7 +76,9 @@ class Examiner:
         """The image, and the options of every call about it."""
         (image, region), plan = read_item(item), self.plan
         where = {"region": item.box or region} if item.has_region else {"segment": True}
-        own = {"seed": seed_of(item, plan.seed), "model_digest": plan.model.digest}
+        own: dict[str, Any] = {"seed": seed_of(item, plan.seed), "model_digest": plan.model.digest}
+        if item.window:
+            own["window"] = item.window
         return image, plan.of_images | self.stop | where | own
 
 

@@ -1,5 +1,6 @@
 """An image's bytes and their fingerprint, by which a resumed audit knows what has changed."""
 
+import functools
 import hashlib
 import io
 from pathlib import Path
@@ -9,6 +10,9 @@ import numpy as np
 
 from masklight.auditing.sources import Item
 from masklight.core.errors import InvalidInput
+from masklight.images.formats import open_scene
+from masklight.images.formats.cut import CUTTING_LIMITS, cut_out
+from masklight.images.scene import Scene
 
 LARGEST_FILE = 2**30  # beyond any server's limit, so not worth reading
 
@@ -17,8 +21,8 @@ def read_item(item: Item) -> tuple[bytes, bytes]:
     """The image and the region."""
     if item.problem:
         raise InvalidInput(item.problem)
-    image, region = (b"" if source is None else _read(source) for source in (item.image, item.region))
-    return image, region
+    image = cut_out(_scene(item.path), item.window) if item.window else _read(item.image)
+    return image, b"" if item.region is None else _read(item.region)
 
 
 def fingerprint_of(item: Item) -> str:
@@ -29,6 +33,19 @@ def fingerprint_of(item: Item) -> str:
         return ""
     described = repr((item.label, item.box, item.in_sample, len(image))).encode()
     return hashlib.sha256(described + image + region).hexdigest()[:32]
+
+
+def _scene(path: Path) -> Scene:
+    try:
+        return _opened(path, path.stat().st_mtime_ns, path.stat().st_size)
+    except OSError as failure:
+        raise InvalidInput(f"can't read {path.name!a}: {failure.strerror}") from None
+
+
+@functools.lru_cache(2)
+def _opened(path: Path, *version: int) -> Scene:
+    """A format that can't be read in parts is decoded once for all its windows."""
+    return open_scene(path, CUTTING_LIMITS)
 
 
 def _read(source: Any) -> bytes:

@@ -1,13 +1,12 @@
 """A CSV file that lists images, as spreadsheets save it."""
 
 import csv
-import io
 import unicodedata
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from masklight.auditing.sources import AuditError, Item, composed
+from masklight.core.tables import find_table
 from masklight_api.box import CORNERS, parse_box
 
 SYNONYMS = {
@@ -18,7 +17,7 @@ SYNONYMS = {
     "class": "label",
     "mask": "region",
 }
-OWN_COLUMNS = frozenset(["", "path", "region", "box", *CORNERS])
+OWN_COLUMNS = frozenset(["", "path", "region", "window", "box", *CORNERS])
 
 
 def read_manifest(manifest: Path) -> list[Item]:
@@ -28,7 +27,9 @@ def read_manifest(manifest: Path) -> list[Item]:
         raise AuditError(f'{manifest} isn\'t UTF-8 text; give a folder, or a manifest saved as "CSV UTF-8"') from None
     items: dict[str, Item] = {}
     try:
-        for line, row in _rows(text):
+        if not (table := find_table(text, SYNONYMS, lambda columns: "path" in columns)):
+            raise ValueError("no row names a path column; begin with a header such as path,label")
+        for line, row in table.rows():
             try:
                 item = _item(row, manifest.parent)
                 earlier = items.setdefault(item.name, item)
@@ -45,41 +46,6 @@ def read_manifest(manifest: Path) -> list[Item]:
     return list(items.values())
 
 
-def _header(lines: list[str]) -> tuple[int, str, list[str]]:
-    """The first line with a path column: its index, the delimiter that splits it into the most, and its columns."""
-    for index, line in enumerate(lines):
-        splits = {delimiter: next(csv.reader([line], delimiter=delimiter), []) for delimiter in ",;\t|"}
-        delimiter = max(splits, key=lambda delimiter: len(splits[delimiter]))
-        if "path" in (columns := _columns(splits[delimiter])):
-            return index, delimiter, columns
-    raise ValueError("no row names a path column; begin with a header such as path,label")
-
-
-def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
-    lines = io.StringIO(text).readlines()
-    start, delimiter, header = _header(lines)
-    reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
-    for cells in ([cell.strip() for cell in row] for row in reader):
-        number = start + 1 + reader.line_num
-        if any(cells[len(header) :]):
-            raise ValueError(f"line {number} has more cells than the header; quote a cell that holds {delimiter!r}")
-        if any(cells) and _columns(cells) != header:
-            yield number, dict(zip(header, cells, strict=False))
-
-
-def column_name(header: str) -> str:
-    return "_".join(composed(header).strip().strip('"').lower().split())
-
-
-def _columns(cells: list[str]) -> list[str]:
-    names = list(map(column_name, cells))
-    columns: list[str] = []
-    for name in names:
-        usual = SYNONYMS.get(name, name)
-        columns.append(usual if usual not in names + columns else "" if name in columns else name)
-    return columns
-
-
 def _item(row: dict[str, str], folder: Path) -> Item:
     if not row.get("path"):
         raise ValueError("the path is empty")
@@ -90,7 +56,9 @@ def _item(row: dict[str, str], folder: Path) -> Item:
     region = _find(folder, _slashed(row["region"])) if row.get("region") else None
     path, label = _slashed(row["path"]), composed(row.get("label", ""))
     others = {column: composed(cell) for column, cell in row.items() if column not in OWN_COLUMNS}
-    return Item(composed(path), _find(folder, path), label, region, parse_box(box) if box else None, columns=others)
+    window = parse_box(row["window"]) if row.get("window") else None
+    name = composed(path) + ("@r{}-{}_c{}-{}".format(*window.values()) if window else "")
+    return Item(name, _find(folder, path), label, region, parse_box(box) if box else None, window, columns=others)
 
 
 def _slashed(path: str) -> str:

@@ -31,6 +31,7 @@ class Item:
     label: str = ""
     region: Any = None  # likewise
     box: dict[str, int] | None = None
+    window: dict[str, int] | None = None  # its chip, if the image is a scene
     problem: str = ""  # why it can't be audited
     columns: dict[str, str] = field(default_factory=dict, compare=False)  # its other cells in a manifest
     in_sample: bool = False  # whether its map is scored too

@@ -9,6 +9,7 @@ import numpy as np
 from masklight.contract.proposals import MOST_DETECTIONS
 from masklight.core.arrays import Floats
 from masklight.core.errors import MasklightError
+from masklight.images.backdrop import backdrop_of
 from masklight.running.detections import found_in
 from masklight.running.inputs import Inputs
 from masklight.running.runner import Runner
@@ -39,6 +40,7 @@ def predict(inputs: Inputs, outputs: Floats | None = None) -> Prediction:
         warnings=warnings,
         provenance=inputs.provenance,
         detections=detections,
+        backdrop=backdrop_of(inputs.chip, None) if model.detects else None,
     )
 
 

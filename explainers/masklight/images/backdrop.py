@@ -14,11 +14,11 @@ MOST_OUTLINES = 255
 def backdrop_of(chip: Chip, regions: Regions | None) -> Backdrop:
     picture = _picture(chip.glance, in_colour=chip.has_colours)
     if not regions:
-        return Backdrop(picture, None, [])
+        return Backdrop(picture, None, [], chip.window)
     names, numbers = regions.objects[:MOST_OUTLINES], np.zeros(picture.shape[:2], np.uint8)
     for number, name in enumerate(names, 1):
         numbers[thinned(regions.masks[name])] = number
-    return Backdrop(picture, numbers, names)
+    return Backdrop(picture, numbers, names, chip.window)
 
 
 def _picture(samples: Samples, *, in_colour: bool) -> Array:

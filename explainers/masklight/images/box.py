@@ -13,18 +13,29 @@ def whole(size: Size) -> Box:
 
 def checked_box(value: object, size: Size, field: str) -> Box:
     """A box, in any of its forms, that lies in an image of that size."""
+    box = _box(value, field)
+    if min(box.size) <= 0 or box.clipped(size) != box:
+        raise InvalidInput(f"{field}: {box} is empty, or leaves the image of {size[0]} rows and {size[1]} columns")
+    return box
+
+
+def checked_window(value: object, size: Size) -> Box:
+    """It may reach over the image's edge."""
+    box = _box(value, "window")
+    if min(box.clipped(size).size) <= 0:
+        raise InvalidInput(f"window: {box} is empty, or lies outside the image of {size[0]} rows and {size[1]} columns")
+    return box
+
+
+def _box(value: object, field: str) -> Box:
     if not (box := as_box(value)):
         raise InvalidInput(f"{field}: {value!r:.80} is no box; {BOX_FORMS}")
-    if not (0 <= box.row_start < box.row_stop <= size[0] and 0 <= box.column_start < box.column_stop <= size[1]):
-        raise InvalidInput(f"{field}: {box} is empty, or leaves the image of {size[0]} rows and {size[1]} columns")
     return box
 
 
 def within(box: Box, window: Box) -> Box:
     """The part of a box that lies in a window, in the window's own rows and columns. It may be empty."""
-    rows = (min(max(edge - window.row_start, 0), window.size[0]) for edge in (box.row_start, box.row_stop))
-    columns = (min(max(edge - window.column_start, 0), window.size[1]) for edge in (box.column_start, box.column_stop))
-    return Box(*rows, *columns)
+    return box.moved(-window.row_start, -window.column_start).clipped(window.size)
 
 
 def widened(box: Box, share: float) -> Box:

@@ -14,8 +14,8 @@ from masklight.core.call import reserving
 from masklight.core.errors import InvalidInput
 from masklight.core.limits import Limits
 from masklight.images import pixels as convert
-from masklight.images.box import checked_box, whole
-from masklight.images.formats import Source, read_samples
+from masklight.images.box import checked_window, whole
+from masklight.images.formats import Source, open_scene, read_samples
 from masklight.images.pixels import Notes
 from masklight.images.placement import Placement, place
 from masklight.images.relief import SIDE, Relief, survey
@@ -88,29 +88,32 @@ def _edges(corners: Floats) -> Floats:
 def prepare_chip(
     image: Source, spec: InputSpec, keys: Contract, limits: Limits, input: str | None = None, window: object = None
 ) -> Chip:
-    samples = read_samples(image, limits)
-    notes = Notes([f"{samples.format} {samples.values.dtype.name} {shape_text(samples.values.shape)}"])
-    kind = _input_kind(input, samples, has_sar=keys.sar is not None)
-    if kind == "model":
+    if str(input).lower() == "model":
         if window is not None:
             raise InvalidInput('window: a tensor sent as input "model" is used whole; leave the window out')
+        samples = read_samples(image, limits)
         with reserving(CONVERSION_BYTES * samples.values.size):
-            return _model_chip(samples, spec, notes)
+            return _model_chip(samples, spec, _notes_on(samples, samples.values.shape))
 
-    samples = replace(samples, values=convert.channels_last(samples, spec.channels, notes))
-    scene_size = (samples.values.shape[0], samples.values.shape[1])
-    box = whole(scene_size) if window is None else checked_box(window, scene_size, "window")
+    scene = open_scene(image, limits, spec.channels, in_parts=window is not None)
+    box = whole(scene.size) if window is None else checked_window(window, scene.size)
+    samples = scene.part(box, limits)
+    bands = samples.values.shape[2]
+    notes = _notes_on(samples, (*scene.size, bands) if bands > 1 else scene.size)
+    kind = _input_kind(input, samples, has_sar=keys.sar is not None)
+    if scene.channels_first:
+        notes.conversion.append("read as channels first")
     if window is not None:
         notes.conversion.append(f"window {box}")
     elif keys.fit == "center-crop":
-        _check_is_chip(scene_size, spec, notes)
+        _check_is_chip(scene.size, spec, notes)
     expected_shadows = keys.sar.shadows if keys.sar else None
     turns = _turns(samples.shadows, expected_shadows, notes)
     placement = place(box.size, (spec.height, spec.width), keys.fit, keys.short_side, turns, spec.letterbox)
     if sorted(placement.model_size) != sorted(box.size) or placement.seen.size != box.size:
         notes.conversion.append(f"{keys.fit} to {shape_text(placement.model_size)}")
 
-    part = samples.part(box).part(placement.read)
+    part = samples.part(placement.read)
     origin = (box.row_start + placement.read.row_start, box.column_start + placement.read.column_start)
     copies = part.values.nbytes * (part.no_data is not None or part.valid is not None or part.is_scaled)
     with reserving(copies + CONVERSION_BYTES * (part.values.size + spec.channels * prod(placement.model_size))):
@@ -123,10 +126,14 @@ def prepare_chip(
         mean, std = (", ".join(f"{value:g}" for value in values) for values in (spec.mean, spec.std))
         notes.conversion.append(f"{order}scale {spec.scale:g}, mean [{mean}], std [{std}]")
         in_doubt = samples.shadows == "down" and expected_shadows is None
-        glance = samples.part(box).at_a_glance()
+        glance = samples.at_a_glance()
         return Chip(
-            spec.normalise(pixels), pixels, scene_size, box, placement, notes, glance, kind == "pixels", in_doubt
+            spec.normalise(pixels), pixels, scene.size, box, placement, notes, glance, kind == "pixels", in_doubt
         )
+
+
+def _notes_on(samples: Samples, shape: tuple[int, ...]) -> Notes:
+    return Notes([f"{samples.format} {samples.values.dtype.name} {shape_text(shape)}"])
 
 
 def _pixels(samples: Samples, sar: Sar | None, channels: int, origin: tuple[int, int], notes: Notes) -> Floats:
@@ -142,7 +149,9 @@ def _pixels(samples: Samples, sar: Sar | None, channels: int, origin: tuple[int,
         if (share := missing.mean()) == 1:
             raise InvalidInput("image: all that the model would see of it is no-data or transparent")
         notes.conversion.append("no-data set to black")
-        notes.warnings.append(f"{share:.1%} of the chip is no-data or transparent, which the model sees as black")
+        notes.warnings.append(
+            f"{share:.1%} of the chip is no-data, transparent or off the image, which the model sees as black"
+        )
     convert.check_finite(values, origin=origin)
     if sar:
         pixels = convert.radar_pixels(values, missing, sar, channels, notes)
@@ -186,7 +195,7 @@ def _input_kind(stated: str | None, samples: Samples, *, has_sar: bool) -> str:
         values = "scaled" if samples.is_scaled else dtype.name
         raise InvalidInput(f'input: for this model, {values} values could be "pixels" or "radar"; say which')
     kind = str(stated or ("radar" if samples.values.dtype.kind == "c" else "pixels")).lower()
-    if kind not in ("pixels", "radar", "model"):
+    if kind not in ("pixels", "radar"):
         raise InvalidInput(f"input: choose pixels, radar or model, not {stated!r:.60}")
     if kind == "radar" and not has_sar:
         raise InvalidInput(

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from masklight.contract.keys import Sar
-from masklight.core.arrays import Array, Booleans, Floats, shape_text
+from masklight.core.arrays import Array, Booleans, Floats
 from masklight.core.errors import InvalidInput
-from masklight.images.samples import Samples
 
 OVERSHOOT = 0.25  # resampling filters leave 0..1 by a little
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -22,24 +21,6 @@ class Notes:
 
     conversion: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-
-
-def channels_last(samples: Samples, channels: int, notes: Notes) -> Array:
-    """The values as [height, width, channels]."""
-    values = samples.values
-    if values.ndim == 4 and len(values) == 1:
-        values = values[0]
-    if values.ndim == 2:
-        return values[..., None]
-    if values.ndim != 3:
-        raise InvalidInput(
-            f"image: give one image, height×width or height×width×channels, not {shape_text(samples.values.shape)}"
-        )
-    most = max(channels, 4)
-    if not samples.channels_last and values.shape[0] <= most < values.shape[2]:
-        notes.conversion.append("read as channels first")
-        return values.transpose(1, 2, 0)
-    return values
 
 
 def check_finite(values: Array, field: str = "image", origin: tuple[int, int] = (0, 0)) -> None:

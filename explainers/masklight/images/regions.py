@@ -70,7 +70,9 @@ def read_label_plane(source: Source, chip: Chip, limits: Limits, field: str, *, 
     if values.ndim == 3 and (values == values[..., :1]).all():
         values = values[..., 0]
     if values.shape == chip.scene_size:
-        values = values[chip.window.slices]
+        inside, scene = chip.window.clipped(chip.scene_size), values
+        values = np.zeros(chip.window.size, scene.dtype)
+        values[within(inside, chip.window).slices] = scene[inside.slices]
     if values.shape != chip.window.size:
         raise InvalidInput(
             f"{field}: it is {shape_text(values.shape)}, but must be one plane of the image's size, "

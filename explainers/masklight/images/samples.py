@@ -53,6 +53,11 @@ class Samples:
             missing = missing | (self.valid == 0).reshape(self.valid.shape + (1,) * (self.values.ndim - 2))
         return np.broadcast_to(missing, self.values.shape) if missing.any() else None
 
+    def empty_pixels(self) -> Booleans:
+        """[height, width]: where every channel is missing."""
+        missing = self.without_alpha().missing()
+        return np.zeros(self.values.shape[:2], bool) if missing is None else np.asarray(missing.all(axis=2))
+
     def decoded(self) -> tuple[Array, Booleans | None]:
         """The values that the stored ones stand for, with 0 for those that are missing, and which those are."""
         values, missing = self.values, self.missing()

@@ -22,13 +22,20 @@ class AnyOfClasses(Objective):
 
 
 def class_or_group(target: Any, output: OutputSpec, labels: Sequence[str]) -> Objective | None:
-    is_group = isinstance(target, list | tuple | range) or np.ndim(target) == 1
-    if not (is_group or isinstance(target, int | np.integer | str)):
+    if not (_is_group(target) or isinstance(target, int | np.integer | str)):
         return None
-    if not (members := list(target) if is_group else [target]):
-        raise InvalidInput("target: a group needs at least one class")
-    classes = tuple(dict.fromkeys(index for member in members for index in _indices(member, labels)))
+    classes = classes_named(target, labels)
     return AnyOfClasses(output, classes, "+".join(labels[index] for index in classes))
+
+
+def _is_group(target: Any) -> bool:
+    return isinstance(target, list | tuple | range) or np.ndim(target) == 1
+
+
+def classes_named(target: Any, labels: Sequence[str]) -> tuple[int, ...]:
+    if not (members := list(target) if _is_group(target) else [target]):
+        raise InvalidInput("target: a group needs at least one class")
+    return tuple(dict.fromkeys(index for member in members for index in _indices(member, labels)))
 
 
 def classes_labelled(name: str, labels: Sequence[str]) -> list[int]:

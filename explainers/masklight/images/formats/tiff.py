@@ -1,21 +1,21 @@
 """TIFF and GeoTIFF files, with the tags in which GDAL says what their values mean."""
 
-import io
 import itertools
 import re
 from dataclasses import replace
-from math import prod
 from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
 import numpy as np
 
 from masklight.core.arrays import Array
-from masklight.core.call import reserving
 from masklight.core.errors import InvalidInput
 from masklight.core.limits import Limits
-from masklight.images.formats.decoding import decoding, upright
+from masklight.images.formats.decoding import Stored, as_stored, decoding, mapped, opened, upright
+from masklight.images.formats.tiff_blocks import read_window
 from masklight.images.samples import Samples, is_no_data
+from masklight.images.scene import Scene
+from masklight_api import Box
 
 if TYPE_CHECKING:
     import tifffile
@@ -28,62 +28,75 @@ ALPHAS = ((1,), (2,))  # in ExtraSamples
 COLOURS = ["red", "green", "blue"]
 
 
-def read_tiff(content: bytes, limits: Limits) -> Samples:
+def read_tiff(stored: Stored, limits: Limits) -> Scene:
     import tifffile
 
-    with tifffile.TiffFile(io.BytesIO(content)) as tiff:
+    with opened(stored) as file, tifffile.TiffFile(file) as tiff:
         pages: list[Any] = list(itertools.islice(tiff.pages, MOST_PAGES + 1))
         if len(pages) > MOST_PAGES:
             raise InvalidInput(f"it has over {MOST_PAGES} pages; save the one image alone")
         series = next(
             (each for each in tiff.series if not each.keyframe.subfiletype & (REDUCED | MASK)), tiff.series[0]
         )
-        page = series.keyframe
+        frames: list[Any] = list(series)
+        page, axes = series.keyframe, [series.axes.index(axis) for axis in "YX"]
         kind = tifffile.PHOTOMETRIC(page.photometric).name
         kind = "RGB" if kind == "YCBCR" and page.compression == JPEG else kind
         if kind not in ("MINISBLACK", "MINISWHITE", "RGB", "PALETTE"):
             raise InvalidInput(f"its colour space is {kind}; save it as grey or RGB")
         if not all(page.databytecounts) and not page.tags.get("GDAL_NODATA") and not page.is_geotiff:
             raise InvalidInput("some of its pixel data is missing")  # only GDAL leaves blocks out on purpose
-        with decoding(series.shape, series.dtype.itemsize + 4 * (kind == "PALETTE"), limits):
-            values = np.moveaxis(_decoded(series, page, limits), [series.axes.index(axis) for axis in "YX"], [0, 1])
-            if sum(side > 1 for side in values.shape[2:]) > 1:
-                raise InvalidInput(f"it holds several images with several channels each (axes {series.axes})")
-            masks = [
-                each for each in pages if getattr(each, "subfiletype", 0) == MASK and each.shape == values.shape[:2]
-            ]
-            valid = _decoded(masks[0], masks[0], limits) if masks else None
-            samples = _as_declared(values.reshape(*values.shape[:2], -1), valid, page, kind)
-        orientation = page.tags.valueof("Orientation")
-    valid = None if samples.valid is None else upright(samples.valid, orientation)
-    return replace(samples, values=upright(samples.values, orientation), valid=valid)
+        if sum(side > 1 for axis, side in enumerate(series.shape) if axis not in axes) > 1:
+            raise InvalidInput(f"it holds several images with several channels each (axes {series.axes})")
+        height, width = (series.shape[axis] for axis in axes)
+        masks = [each for each in pages if getattr(each, "subfiletype", 0) == MASK and each.shape == (height, width)]
+        # tifffile reads these on first use, for which the file must be open.
+        tags = {name: page.tags.valueof(name) for name in ("GDAL_NODATA", "GDAL_METADATA", "ColorMap", "Orientation")}
+        offset, dtype = series.dataoffset, series.dtype.newbyteorder(tiff.byteorder)
+        for each in (*frames, *masks[:1]):
+            _ = each.keyframe.decode
+    orientation = tags["Orientation"]
+    size = (width, height) if orientation in (5, 6, 7, 8) else (height, width)
+
+    def values_in(box: Box) -> Array:
+        if offset is not None:  # uncompressed, and in one piece
+            return np.moveaxis(mapped(stored, offset, dtype, series.shape), axes, [0, 1])[box.slices].astype(
+                series.dtype
+            )
+        windows = [read_window(stored, frame, box, limits) for frame in frames]
+        return np.moveaxis(np.stack(windows) if len(windows) > 1 else windows[0], [-3, -2], [0, 1])
+
+    def read(window: Box) -> Samples:
+        box, bands = as_stored(window, size, orientation), series.size // (height * width)
+        with decoding((*box.size, bands), dtype.itemsize + 4 * (kind == "PALETTE"), limits):
+            valid = read_window(stored, masks[0], box, limits).reshape(box.size) if masks else None
+            samples = _as_declared(values_in(box).reshape(*box.size, bands), valid, page, tags, kind)
+        valid = None if samples.valid is None else upright(samples.valid, orientation)
+        return replace(samples, values=upright(samples.values, orientation), valid=valid)
+
+    return Scene(size, read, reoriented=orientation in range(2, 9))
 
 
-def _decoded(image: Any, page: "tifffile.TiffPage", limits: Limits) -> Array:
-    limits.check_shape(page.chunks, "image (one tile)")
-    with reserving(prod(page.chunks) * page.bitspersample // 4):  # a tile may be far larger than the image
-        values: Array = image.asarray(maxworkers=1)
-    return values
-
-
-def _as_declared(values: Array, valid: Array | None, page: "tifffile.TiffPage", kind: str) -> Samples:
-    no_data = _no_data(page.tags.valueof("GDAL_NODATA") or "")
+def _as_declared(
+    values: Array, valid: Array | None, page: "tifffile.TiffPage", tags: dict[str, Any], kind: str
+) -> Samples:
+    no_data, palette = _no_data(tags["GDAL_NODATA"] or ""), tags["ColorMap"]
     alpha = page.extrasamples[-1:] in ALPHAS
     if kind in ("RGB", "PALETTE") and no_data is not None:  # a colour is missing only if all its parts are
         present = np.asarray(~is_no_data(values[..., : 3 if kind == "RGB" else 1], no_data).all(axis=2))
         valid, no_data = present if valid is None else present & (valid != 0), None
-    if kind == "PALETTE" and page.colormap is not None:
+    if kind == "PALETTE" and palette is not None:
         if alpha:
             valid = Samples(values, "TIFF", alpha=True, valid=valid).without_alpha().valid
         # Writers widen 8-bit colours by 256 or by 257, or not at all.
-        colours = (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
+        colours = (palette.T >> (8 if palette.max() > 255 else 0)).astype(np.uint8)
         return Samples(colours[values[..., 0].astype(np.uint16)], "TIFF", channels_last=True, alpha=False, valid=valid)
     if kind == "MINISWHITE" and values.dtype.kind in "ic":
         raise InvalidInput(
             f"it says that 0 is white, which leaves the black of {values.dtype} unknown; save it as grey"
         )
 
-    bands = _band_metadata(page.tags.valueof("GDAL_METADATA"), values.shape[2])
+    bands = _band_metadata(tags["GDAL_METADATA"], values.shape[2])
     colours_named = [band.get("colorinterp", "").lower() for band in bands]
     if sorted(colours_named[:3]) == sorted(COLOURS):
         order = [*map(colours_named.index, COLOURS), *range(3, len(bands))]
