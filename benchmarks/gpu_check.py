@@ -23,6 +23,7 @@ from benchmarks.support.resident import resident_forwards
 from benchmarks.support.timing import medians
 from masklight_cli.demo.samples import MODEL, sample_chips
 from tests import graphs
+from tests.helpers import FOR_CLASSIFIERS
 
 LEAST_CORRELATION, LEAST_WHEN_ROUNDED = 0.999, 0.99
 MOST_PADDING = 1.15
@@ -49,7 +50,8 @@ def deep_network(folder):
 
 
 def methods_of(model):
-    return [info.name for info in model.info().methods if not info.unavailable]
+    """Autograd is left out, as it runs a converted graph on the CPU."""
+    return [info.name for info in model.info().methods if info.name in FOR_CLASSIFIERS and not info.unavailable]
 
 
 def compare_methods(tested, reference, image):

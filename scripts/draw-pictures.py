@@ -11,7 +11,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 import masklight
-from masklight_cli.demo.samples import FLAWED_MODEL, MODEL, sample_chips, save_data_set
+from masklight_cli.demo.samples import DETECTOR, FLAWED_MODEL, MODEL, sample_chips, save_data_set, save_scene
 
 PICTURES = Path(__file__).resolve().parents[1] / "docs/pictures"
 
@@ -31,6 +31,9 @@ scored = model.evaluate(chip.pixels, baselines=True)
 save(scored, "curves")
 
 with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), sync_playwright() as playwright:
+    detector, scene = masklight.load(DETECTOR, device="cpu"), save_scene(Path())
+    save(detector.predict(scene, window=(96, 336, 32, 368)), "detections")
+    masklight.explain_scene(detector, scene, out=PICTURES / "scene.png")
     save_data_set(Path(), 20, flawed=True)
     result = masklight.audit(masklight.load(FLAWED_MODEL), "chips", regions="regions", out="audit", maps=False)
     page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()

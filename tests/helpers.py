@@ -17,6 +17,7 @@ from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 from skimage.transform import resize
 
+from masklight.backends.differentiable import check_differentiable
 from masklight.core.workers import Account
 from masklight.methods import METHODS
 from masklight.running.inputs import read_inputs
@@ -24,7 +25,10 @@ from masklight_cli.main import main
 from masklight_client import Client
 from tests.processes import running, wait_until
 
-FOR_CLASSIFIERS = [name for name, method in METHODS.items() if method.only_for != "detectors"]
+BY_AUTOGRAD = [name for name, method in METHODS.items() if method.open_graph is check_differentiable]
+FOR_CLASSIFIERS = [
+    name for name, method in METHODS.items() if method.only_for != "detectors" and name not in BY_AUTOGRAD
+]
 CAMS = [name for name in FOR_CLASSIFIERS if METHODS[name].open_graph]
 BLACK_BOX = [name for name in FOR_CLASSIFIERS if name not in CAMS]
 

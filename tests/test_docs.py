@@ -10,7 +10,7 @@ import masklight
 from masklight.contract.keys import Contract
 from masklight.methods import METHODS
 from masklight.metrics.options import MetricOptions
-from masklight_cli.demo.samples import save_data_set, save_samples
+from masklight_cli.demo.samples import DETECTOR, save_data_set, save_model, save_samples, save_scene
 from masklight_cli.main import main
 from masklight_client.wire import SERVICE
 from tests.helpers import command
@@ -29,6 +29,7 @@ def examples(text):
 def test_the_examples_run_in_the_demos_folder(page, server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save_samples(tmp_path)
+    save_scene(save_model(DETECTOR, tmp_path).parent)
     save_data_set(tmp_path, 15 if "--fail-on-clutter\n" in PAGES[page] else 1)
     for language, code in examples(PAGES[page]):
         if language == "python":

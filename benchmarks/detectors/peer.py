@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 from smqtk_detection import DetectImageObjects
 from smqtk_image_io import AxisAlignedBoundingBox
+from xaitk_saliency.impls.gen_detector_prop_sal.drise_scoring import DRISEScoring
 from xaitk_saliency.impls.gen_object_detector_blackbox_sal.drise import DRISEStack
 
 FILLS = {
@@ -55,3 +56,21 @@ def d_rise(model, image, targets, *, masks, grid, fill):
     explainer = DRISEStack(masks, grid, 0.5, seed=0, fill=FILLS[fill](image), threads=joblib.cpu_count())
     classes = np.eye(len(model.labels))[[each.class_index for each in targets]]
     return explainer.generate(image, np.array([each.xyxy for each in targets]), classes, Detector(model))
+
+
+def on_masks(model, image, targets, masks):
+    """Its scoring of our masks, with every proposal's objectness and class scores."""
+    black_box, size = model.black_box, image.shape[:2]
+
+    def proposals(pixels):
+        planes = np.atleast_3d(pixels).transpose(2, 0, 1)[None].astype(np.float32) / 255
+        table = black_box.network.run(black_box.input.arrange(black_box.input.normalise(planes)))[0].T
+        edges = np.array([black_box.input.from_shares(each, size) for each in table[:, :4]]).clip(0, 2 * size[::-1])
+        objectness = table[:, 4] if black_box.output.has_objectness else table[:, 5:].max(axis=1)
+        return np.column_stack([edges, objectness, table[:, 5:]]).astype(np.float32)
+
+    own = proposals(image)
+    references = own[[np.abs(own[:, :4] - each.xyxy).sum(axis=1).argmin() for each in targets]]
+    references[:, 4] = 1
+    masked = np.stack([proposals(image * (mask if image.ndim == 2 else mask[..., None])) for mask in masks])
+    return DRISEScoring().generate(references, masked, masks.astype(np.float32))

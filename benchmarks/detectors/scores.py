@@ -8,6 +8,9 @@ from masklight.metrics.options import MetricOptions
 from masklight.running.inputs import read_inputs
 from masklight.running.runner import Runner
 from masklight.running.subject import observe
+from masklight_api import Box
+
+NEAR = 112  # pixels
 
 
 def panel(model, image, target, saliency, other, steps):
@@ -23,3 +26,10 @@ def panel(model, image, target, saliency, other, steps):
     return (
         gap_under(fill, subject, ranks, protocol, runner) + gap_under_imputation(subject, ranks, protocol, runner)
     ) / 2
+
+
+def panel_near(model, image, target, saliency, other, steps):
+    """In a window round the box. A vehicle is so small a part of a scene that the first step covers all of it."""
+    top, left = (min(max(0, (centre - NEAR // 2) // 16 * 16), len(image) - NEAR) for centre in target.box.centre)
+    window, own = Box(top, top + NEAR, left, left + NEAR).slices, (target.box.moved(-top, -left), target.class_index)
+    return panel(model, image[window], own, saliency[window], other[window], steps)

@@ -55,6 +55,9 @@ class MethodKeywords(PredictKeywords, total=False):
     ridge: float
     layer: str | None
     windows: bool
+    signed: bool
+    iterations: int
+    area: float
 
 
 class MetricKeywords(MethodKeywords, total=False):

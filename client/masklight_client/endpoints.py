@@ -44,6 +44,7 @@ class Options:
     token_file: File | None = None  # read for each call, so that it can be rotated
     timeout: float | None = 600  # seconds for a call with all its retries, unless it gives its own
     retries: int = 6
+    connections: int = 1  # to each replica; a server's processes each get only some of them
 
 
 class Endpoints:
@@ -51,6 +52,9 @@ class Endpoints:
         addresses = [each.strip() for each in (address.split(",") if isinstance(address, str) else address)]
         if not (addresses and all(addresses)):
             raise InvalidArgument("address: give HOST:PORT, or several")
+        if options.connections < 1:
+            raise InvalidArgument("connections: give 1 or more")
+        addresses *= options.connections
         if bool(options.certificate) != bool(options.key):
             raise InvalidArgument("certificate: mutual TLS needs both it and its key")
         self._options = options

@@ -38,8 +38,8 @@ class _Reservation:
 
 
 class Memory:
-    def __init__(self, asked_limit: int | None, workers: int) -> None:
-        self.hard_limit = min(container_limit(), asked_limit or 2**62)
+    def __init__(self, asked_limit: int | None, workers: int, most: int = 2**62) -> None:
+        self.hard_limit = min(container_limit(), asked_limit or most, most)
         self._for_calls = self.hard_limit if asked_limit else DEFAULT_FOR_CALLS
         self._workers = workers
         self.resting = resident_bytes()

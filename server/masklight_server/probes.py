@@ -10,12 +10,15 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from socketserver import TCPServer
 from typing import Any
-from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
+from wsgiref.simple_server import WSGIRequestHandler, make_server
 
 from prometheus_client import CollectorRegistry, make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
 
+from masklight import MasklightError
 from masklight_client.addresses import is_loopback
+from masklight_server.credentials import Credentials
+from masklight_server.settings import Settings
 from masklight_server.tls import Certificates
 from masklight_server.tokens import Tokens
 
@@ -52,15 +55,16 @@ class _Handler(WSGIRequestHandler):
         """A line for each scrape would drown the log."""
 
 
+class MetricsServer(ThreadingWSGIServer):
+    metrics_url: str
+
+
 def serve_http(
-    host: str,
-    port: int,
-    registry: CollectorRegistry,
-    probes: Mapping[str, Callable[[], bool]],
-    guard: Guard,
-    certificates: Certificates | None,
-) -> WSGIServer:
+    settings: Settings, registry: CollectorRegistry, probes: Mapping[str, Callable[[], bool]], credentials: Credentials
+) -> MetricsServer:
     """`probes` has a check for each probe's path."""
+    host, port, certificates = settings.host, settings.metrics_port or 0, credentials.certificates
+    guard = Guard() if is_loopback(host) else Guard(credentials.tokens, certificates)
     metrics = make_wsgi_app(registry)
 
     def application(environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
@@ -74,7 +78,7 @@ def serve_http(
         start_response(status, headers)
         return [status.encode()]
 
-    class HttpServer(ThreadingWSGIServer):
+    class HttpServer(MetricsServer):
         address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
 
         def server_bind(self) -> None:
@@ -93,6 +97,11 @@ def serve_http(
         def handle_error(self, request: Any, client_address: Any) -> None:
             """A failed handshake or a timeout is the client's affair."""
 
-    server = make_server(host, port, application, HttpServer, _Handler)
+    try:
+        server = make_server(host, port, application, HttpServer, _Handler)
+    except OSError as failure:
+        where = settings.address(port)
+        raise MasklightError(f"can't listen on {where} ({failure.strerror}); change --metrics-port") from None
+    server.metrics_url = f"http://{settings.address(server.server_port)}/metrics"
     threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
     return server

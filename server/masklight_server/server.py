@@ -3,11 +3,9 @@
 import functools
 import logging
 import threading
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
-from wsgiref.simple_server import WSGIServer
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -15,21 +13,21 @@ from grpc_reflection.v1alpha import reflection
 
 from masklight import DeviceError, Limits, MasklightError
 from masklight.devices.device import Device
-from masklight_client.addresses import is_loopback
 from masklight_client.wire import SERVICE
 from masklight_server.admission import Admission
 from masklight_server.callers import Callers
+from masklight_server.credentials import Credentials
 from masklight_server.edge import Edge
 from masklight_server.folder import ModelFolder
 from masklight_server.loading import load_to_serve
 from masklight_server.memory import Memory
 from masklight_server.metrics import Metrics
-from masklight_server.probes import Guard, serve_http
+from masklight_server.probes import serve_http
 from masklight_server.settings import Settings
 from masklight_server.side_services import THREADS, SideServices
 from masklight_server.store import Store
-from masklight_server.tls import Certificates, check_exposure
-from masklight_server.tokens import TokenCheck, Tokens
+from masklight_server.tls import check_exposure
+from masklight_server.tokens import TokenCheck
 from masklight_server.uploads import UploadWatch
 
 log = logging.getLogger(__name__)
@@ -50,12 +48,10 @@ class Server:
         self._store = models if isinstance(models, Store) else Store()
         self._ready = False
         self._stopped = threading.Event()
-        self._tokens = Tokens(settings.token_file) if settings.token_file else None
-        self._certificates = Certificates(settings) if settings.tls_cert else None
-        self._credentials = [each for each in (self._tokens, self._certificates) if each]
+        self._credentials = Credentials(settings)
 
         workers = device.workers.count
-        self._memory, self._callers = Memory(settings.max_memory, workers), Callers()
+        self._memory, self._callers = Memory(settings.max_memory, workers, settings.most_memory), Callers()
         self._admission = Admission(settings, workers, self._memory, self._callers)
         # Room for an image, a map and a region, unless gRPC's own copies of that would be too much.
         self._largest_message = min(3 * limits.bytes + 2**20, self._memory.limit // 8, 2**31 - 1)
@@ -63,8 +59,11 @@ class Server:
         self._health = health.HealthServicer()
         self._server = self._grpc_server(Edge(self._store, self._admission, self._callers, metrics, workers))
 
-        self._http = None if settings.metrics_port is None else self._serve_http(settings.metrics_port, metrics)
-        self.metrics_url = self._http and f"http://{settings.address(self._http.server_port)}/metrics"
+        self.registry, probes = metrics.registry, {"/healthz": self.is_alive, "/readyz": self.is_ready}
+        self._http = (
+            None if settings.metrics_port is None else serve_http(settings, self.registry, probes, self._credentials)
+        )
+        self.metrics_url = self._http and self._http.metrics_url
         self._folder = self._load_folder(models, limits, metrics) if isinstance(models, Path) else None
 
         # Only now, so that a caller is refused and tries another replica, rather than waits for this one's models.
@@ -109,6 +108,13 @@ class Server:
             self._http.shutdown()
             self._http.server_close()
 
+    def is_alive(self) -> bool:
+        """A batch that outlasts its timeout is stopped between operators. One that goes on needs a restart."""
+        return self._device.workers.longest_running < 2 * self._settings.max_batch_seconds
+
+    def is_ready(self) -> bool:
+        return self._ready
+
     def __enter__(self) -> Self:
         return self
 
@@ -117,23 +123,13 @@ class Server:
 
     def _grpc_server(self, edge: Edge) -> grpc.Server:
         interceptors: list[grpc.ServerInterceptor] = [SideServices(self._callers)]
-        if self._tokens:
-            interceptors.insert(0, TokenCheck(self._tokens, edge.count_unauthenticated))
+        if tokens := self._credentials.tokens:
+            interceptors.insert(0, TokenCheck(tokens, edge.count_unauthenticated))
         threads = ThreadPoolExecutor(self._settings.max_calls + SPARE_THREADS)
         server = grpc.server(threads, [edge.handlers()], interceptors, _options(self._largest_message, self._settings))
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
         reflection.enable_server_reflection([SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
         return server
-
-    def _serve_http(self, port: int, metrics: Metrics) -> WSGIServer:
-        host = self._settings.host
-        probes: dict[str, Callable[[], bool]] = {"/healthz": self._is_alive, "/readyz": lambda: self._ready}
-        guard = Guard() if is_loopback(host) else Guard(self._tokens, self._certificates)
-        try:
-            return serve_http(host, port, metrics.registry, probes, guard, self._certificates)
-        except OSError as failure:
-            where = self._settings.address(port)
-            raise MasklightError(f"can't listen on {where} ({failure.strerror}); change --metrics-port") from None
 
     def _load_folder(self, path: Path, limits: Limits, metrics: Metrics) -> ModelFolder:
         load = functools.partial(
@@ -150,15 +146,11 @@ class Server:
     def _listen(self) -> int:
         address = self._settings.address(self._settings.port)
         try:
-            if self._certificates:
-                return self._server.add_secure_port(address, self._certificates.credentials())
+            if certificates := self._credentials.certificates:
+                return self._server.add_secure_port(address, certificates.credentials())
             return self._server.add_insecure_port(address)
         except RuntimeError:
             raise MasklightError(f"can't listen on {address}; if it is in use, change --port") from None
-
-    def _is_alive(self) -> bool:
-        """A batch that outlasts its timeout is stopped between operators. One that goes on needs a restart."""
-        return self._device.workers.longest_running < 2 * self._settings.max_batch_seconds
 
     def _watch_memory(self) -> None:
         uploads = UploadWatch(self._callers, self._memory, self._largest_message)
@@ -169,9 +161,8 @@ class Server:
                 self._memory.note_idle()
 
     def _refresh_credentials(self) -> None:
-        for each in self._credentials:
-            each.refresh()
-        self._ready = bool(self._store.models) and all(each.usable for each in self._credentials)
+        self._credentials.refresh()
+        self._ready = bool(self._store.models) and self._credentials.usable
         reply = health_pb2.HealthCheckResponse
         for service in ("", SERVICE.full_name):
             self._health.set(service, reply.SERVING if self._ready else reply.NOT_SERVING)
@@ -179,7 +170,7 @@ class Server:
 
 def _options(largest_message: int, settings: Settings) -> list[tuple[str, int]]:
     return [
-        ("grpc.so_reuseport", 0),  # or two servers would share a port in silence
+        ("grpc.so_reuseport", int(settings.processes > 1)),  # or two servers would share a port in silence
         ("grpc.max_receive_message_length", largest_message),
         # Only a reconnection finds new replicas, or checks a certificate again. Running calls go on.
         ("grpc.max_connection_age_ms", round(1000 * settings.connection_age_seconds)),

@@ -1,8 +1,3 @@
-import logging
-import os
-import signal
-import threading
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +22,12 @@ LEVELS = click.Choice(["info", "warning", "error"], case_sensitive=False)
 @click.option("--port", type=PORT, default=50051, help="For gRPC. 0 takes any free port.")
 @click.option("--metrics-port", type=PORT, default=9464, help="For /metrics, /healthz and /readyz. 0 takes any.")
 @click.option("--device", type=DEVICES, default="auto", help="auto takes CUDA where it runs, and says which it took.")
+@click.option(
+    "--processes",
+    type=click.IntRange(1, 256),
+    default=1,
+    help="Servers behind the one port, each with its own copy of the models, for a GPU or many cores.",
+)
 @click.option("--tls-cert", type=FILE, help="The server's certificate chain (PEM).")
 @click.option("--tls-key", type=FILE, help="Its key (PEM).")
 @click.option("--tls-client-ca", type=FILE, help="Demand client certificates that this authority signed (PEM).")
@@ -73,34 +74,9 @@ def serve(models: Path, device: str, reload_seconds: float, grace_seconds: float
 
     Each option is also an environment variable, such as MASKLIGHT_METRICS_PORT.
     """
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # gRPC's core would write lines that aren't JSON
-    on_stop_signal(lambda: os._exit(0))  # until the server is up, there is nothing to drain
+    from masklight_cli.serving import Life, begin
 
-    from masklight import DeviceError
-    from masklight.core.blas import one_blas_thread
-    from masklight.devices.device import open_device
+    begin(log_level)
     from masklight_cli.connection import take_limits
-    from masklight_server.logs import log_as_json
-    from masklight_server.server import Server
 
-    log_as_json(log_level)
-    log = logging.getLogger(__name__)
-    limits = take_limits(rest)
-    server = Server(models, open_device(device), limits, Settings(**rest))
-    stopping = threading.Event()
-    on_stop_signal(stopping.set)
-    log.info("listening on %s, metrics at %s", server.address, server.metrics_url)
-    # It ends with _exit, because an ordinary exit would wait for a model that hangs.
-    try:
-        with one_blas_thread():  # once, which spares each call setting it
-            server.keep_up(stopping, reload_seconds)
-    except DeviceError:
-        os._exit(1)
-    log.info("draining")
-    server.stop(grace_seconds)
-    os._exit(0)
-
-
-def on_stop_signal(action: Callable[[], None]) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: action())
+    Life(models, device, take_limits(rest), reload_seconds, grace_seconds, log_level).serve(Settings(**rest))

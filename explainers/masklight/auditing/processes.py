@@ -34,8 +34,7 @@ def asking(examiner: Examiner, processes: int) -> Iterator[Ask]:
         yield lambda method, *arguments: method(examiner, *arguments)
         return
     lifeline = os.pipe()
-    workers = -(-examiner.scorer.black_box.network.workers.count // processes)
-    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _start, (examiner, workers, *lifeline))
+    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _start, (examiner, processes, *lifeline))
     try:
         with one_blas_thread():  # which the children keep
             pool.submit(int).result()  # forks them all, before this process starts threads of its own
@@ -51,10 +50,10 @@ def asking(examiner: Examiner, processes: int) -> Iterator[Ask]:
         pool.shutdown(cancel_futures=True)
 
 
-def _start(examiner: Examiner, workers: int, reading: int, writing: int) -> None:
+def _start(examiner: Examiner, processes: int, reading: int, writing: int) -> None:
     global _examiner
     _examiner = examiner
-    examiner.scorer.black_box.network.workers.shrink_to(workers)
+    examiner.scorer.black_box.network.workers.share_among(processes, may_be_inline=True)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
     os.close(writing)
     threading.Thread(target=_end_with_parent, args=[reading], daemon=True).start()

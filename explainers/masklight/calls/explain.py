@@ -14,17 +14,13 @@ from masklight.core.errors import InvalidInput
 from masklight.estimators.estimate import Estimate
 from masklight.images.backdrop import backdrop_of
 from masklight.methods import DEFAULT_METHOD, METHODS
-from masklight.methods.base import Maps, MaskingOptions, Options, SamplingOptions
+from masklight.methods.base import Maps, Options, SamplingOptions
 from masklight.metrics.location import region_shares
-from masklight.perturbations.fills import RANDOM_FILLS
 from masklight.running.budget import Budget
 from masklight.running.inputs import Inputs
 from masklight.running.runner import Runner
 from masklight.running.subject import Subject
 from masklight_api import Backdrop, Explanation
-
-FORWARDS_WITHOUT_MASKS = 500  # what occlusion and Score-CAM take, roughly
-FEWEST_FOR_ERRORS = 16  # masks; fewer say too little about their own noise
 
 
 class RunOptions(Budget):
@@ -50,7 +46,7 @@ class Recipe:
     def expected_forwards(self, forwards_a_second: float) -> int:
         """Roughly, before any has run. The rate is 0 if it is unknown."""
         if not isinstance(self.options, SamplingOptions):
-            return FORWARDS_WITHOUT_MASKS
+            return self.options.expected_forwards()
         most, budget = self.options.masks, self.run_options
         if budget.time_budget and forwards_a_second:
             most = min(most, int(budget.time_budget * forwards_a_second))
@@ -156,7 +152,7 @@ def _explanation(
         finding = Finding(f"{UNINFORMATIVE}: it is flat for {target.label}", informative=False)
     warnings = [*subject.chip.notes.warnings, *recipe.warnings, *([finding.warning] if finding else [])]
 
-    unknown = _why_errors_are_unknown(recipe.method, options)
+    unknown = options.why_errors_are_unknown()
     stability = 0.0 if unknown else estimate.stability
     if unknown:
         warnings.append(f"stability and the error bars are unknown, and given as 0 and infinity: {unknown}")
@@ -194,11 +190,3 @@ def _explanation(
         backdrop=backdrop,
         **region_shares(subject, subject.regions, np.maximum(placement.crop(saliency), 0)),
     )
-
-
-def _why_errors_are_unknown(method: str, options: Options) -> str | None:
-    if isinstance(options, SamplingOptions):
-        return f"they take {FEWEST_FOR_ERRORS} masks or more" if options.masks < FEWEST_FOR_ERRORS else None
-    if isinstance(options, MaskingOptions) and options.fill in RANDOM_FILLS:
-        return f"{method} sees only one draw of the random fill {options.fill}; compare several seeds"
-    return None

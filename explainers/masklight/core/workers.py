@@ -85,9 +85,10 @@ class Workers:
         self._arrivals = itertools.count()
         self._lock = threading.RLock()
 
-    def shrink_to(self, count: int) -> None:
-        """For a new child process, which has only a share of the cores."""
-        self.count, self._inline = count, count == 1
+    def share_among(self, processes: int, *, may_be_inline: bool = False) -> None:
+        """For a new child process, which has only its share of the cores."""
+        self.count = -(-self.count // processes)
+        self._inline = may_be_inline and self.count == 1
         self.start()
 
     @property

@@ -1,9 +1,13 @@
 """The methods, by the names that users type."""
 
-from masklight.backends.onnx.layers import find_cut
-from masklight.methods import auto, c_rise, cam, d_rise, lime, mfpp, occlusion, rise
-from masklight.methods.base import Method
+from functools import partial
 
+from masklight.backends.differentiable import check_differentiable
+from masklight.backends.onnx.layers import find_cut
+from masklight.methods import auto, backprop, c_rise, cam, d_rise, lime, mfpp, occlusion, perturbation, rise
+from masklight.methods.base import Method, Options
+
+_by_autograd = partial(Method, open_graph=check_differentiable)
 METHODS = {
     "auto": Method(auto.auto, auto.AutoOptions, ranks_segments=True),
     "rise": Method(rise.rise, rise.RiseOptions),
@@ -19,5 +23,12 @@ METHODS = {
     "grad-cam++": Method(cam.grad_cam_plus_plus, cam.CamOptions, find_cut),
     "xgrad-cam": Method(cam.xgrad_cam, cam.CamOptions, find_cut),
     "score-cam": Method(cam.score_cam, cam.ScoreCamOptions, find_cut),
+    "gradient": _by_autograd(backprop.gradient, backprop.GradientOptions),
+    "deconvolution": _by_autograd(partial(backprop.gradient, rule="deconvolution"), backprop.GradientOptions),
+    "guided-backprop": _by_autograd(partial(backprop.gradient, rule="guided-backprop"), backprop.GradientOptions),
+    "excitation-backprop": _by_autograd(backprop.excitation, Options),
+    "contrastive-excitation-backprop": _by_autograd(partial(backprop.excitation, contrastive=True), Options),
+    "meaningful-perturbation": _by_autograd(perturbation.meaningful_perturbation, perturbation.MeaningfulOptions),
+    "extremal-perturbation": _by_autograd(perturbation.extremal_perturbation, perturbation.ExtremalOptions),
 }
 DEFAULT_METHOD = "auto"

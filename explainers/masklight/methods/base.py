@@ -14,11 +14,14 @@ from masklight.core.errors import InvalidInput
 from masklight.core.schema import AnyCase, Count, Schema
 from masklight.estimators.average import weighted_average
 from masklight.estimators.estimate import Estimate
-from masklight.perturbations.fills import Fill, FillSettings
+from masklight.perturbations.fills import RANDOM_FILLS, Fill, FillSettings
 from masklight.perturbations.masks import SummableMasks
 from masklight.running.inputs import Inputs
 from masklight.running.runner import Runner
 from masklight.running.subject import Subject
+
+USUAL_FORWARDS = 500  # what occlusion and Score-CAM take, roughly
+FEWEST_FOR_ERRORS = 16  # masks; fewer say too little about their own noise
 
 Estimator = Annotated[Literal["centred", "paper"], AnyCase]
 
@@ -32,15 +35,30 @@ class Options(Schema):
         """An upper estimate of what the method allocates on the host, beside its fills and its batches."""
         return prod(inputs.size) * (64 + 32 * inputs.target_count) + 4 * inputs.chip.tensor.nbytes
 
+    def expected_forwards(self) -> int:
+        """Roughly, before any has run."""
+        return USUAL_FORWARDS
+
+    def why_errors_are_unknown(self) -> str | None:
+        """None if the method draws nothing, or measures what its draws do."""
+        return None
+
 
 class MaskingOptions(Options, FillSettings):
     fill: Fill = "zero"
+
+    def why_errors_are_unknown(self) -> str | None:
+        is_random = self.fill in RANDOM_FILLS
+        return f"it sees only one draw of the random fill {self.fill}; compare several seeds" if is_random else None
 
 
 class SamplingOptions(MaskingOptions):
     """Of a method that draws random masks, and so has a budget and error bars."""
 
     masks: Count = 2000
+
+    def why_errors_are_unknown(self) -> str | None:
+        return f"they take {FEWEST_FOR_ERRORS} masks or more" if self.masks < FEWEST_FOR_ERRORS else None
 
     def bytes_a_mask(self, inputs: Inputs) -> int:
         """What the limit on bytes counts for each mask: a byte for each of its cells or fragments."""

@@ -43,17 +43,24 @@ def open_halves(black_box: OnnxBlackBox, cut: Cut) -> Halves:
     return halves
 
 
-def _split(black_box: OnnxBlackBox, cut: Cut) -> Halves:
-    model = onnx.ModelProto()
+def in_float32(black_box: OnnxBlackBox) -> tuple[onnx.ModelProto, InputSpec]:
+    """A copy of the graph, with any float16 widened."""
+    model, spec = onnx.ModelProto(), black_box.input
     model.CopyFrom(black_box.model)
-    widened = black_box.precision == "float16" or black_box.input.dtype == np.float16
-    if widened:
+    if _has_float16(black_box):
         _widen(model.graph, str(black_box.folder))
-    spec, network = black_box.input, black_box.network
-    spec = replace(spec, dtype=np.dtype(np.float32)) if spec.dtype == np.float16 else spec
+    return model, replace(spec, dtype=np.dtype(np.float32)) if spec.dtype == np.float16 else spec
+
+
+def _has_float16(black_box: OnnxBlackBox) -> bool:
+    return black_box.precision == "float16" or black_box.input.dtype == np.float16
+
+
+def _split(black_box: OnnxBlackBox, cut: Cut) -> Halves:
+    (model, spec), network = in_float32(black_box), black_box.network
 
     def sessions(source: str, element: int, results: Sequence[str]) -> Sessions:
-        return network.device.open_sessions(_extract(model, source, element, results), black_box.folder)
+        return network.device.open_sessions(extract(model, source, element, results), black_box.folder)
 
     results = list(dict.fromkeys([cut.layer, cut.head_input]))
     if cut.pool == "max":
@@ -71,7 +78,7 @@ def _split(black_box: OnnxBlackBox, cut: Cut) -> Halves:
     feature_element = TensorProto.DOUBLE if trunk.own.get_outputs()[0].type == "tensor(double)" else TensorProto.FLOAT
     head_sessions = sessions(cut.head_input, feature_element, [cut.logits])
     head = replace(network, sessions=head_sessions, input_name=cut.head_input, output_name=cut.logits)
-    if widened or cut.logits != network.output_name:
+    if _has_float16(black_box) or cut.logits != network.output_name:
         network = replace(network, sessions=sessions(spec.name, image_element, [cut.logits]), output_name=cut.logits)
     return Halves(cut, spec, trunk, head, network)
 
@@ -89,7 +96,7 @@ def _widen(graph: onnx.GraphProto, folder: str) -> None:
             attribute.i = TensorProto.FLOAT
 
 
-def _extract(model: onnx.ModelProto, source: str, element: int, results: Sequence[str]) -> onnx.ModelProto:
+def extract(model: onnx.ModelProto, source: str, element: int, results: Sequence[str]) -> onnx.ModelProto:
     """onnx's own extractor needs inferred shapes, and keeps the batch size that they have."""
     needed = set(results) - {source}
     nodes = []

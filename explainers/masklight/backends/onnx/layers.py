@@ -77,7 +77,7 @@ def find_cut(black_box: BlackBox, layer: str | None = None) -> Cut:
 def _find_cuts(black_box: OnnxBlackBox) -> dict[str, Cut]:
     if black_box.precision == "int8":
         raise InvalidInput("it is quantised, so small changes to its features vanish in rounding")
-    logits = _logits(black_box)
+    logits = logits_of(black_box)
     nodes = _between(black_box.model.graph, black_box.input.name, logits)
     shapes = black_box.footprint.shapes(black_box.probe_size, black_box.input.fixed_batch or 1)
     bottlenecks = _bottlenecks(nodes)
@@ -107,7 +107,7 @@ def _mixes_tokens(head: list[onnx.NodeProto]) -> bool:
     return attends or sum(node.op_type in ("MatMul", "Gemm", "Einsum") for node in head) > MOST_DENSE_LAYERS
 
 
-def _logits(black_box: OnnxBlackBox) -> str:
+def logits_of(black_box: OnnxBlackBox) -> str:
     """Slopes are taken before the softmax, where they don't saturate."""
     node = last_operation(black_box.model.graph, black_box.output.name)
     if node is not None and node.op_type in ACTIVATIONS:

@@ -23,12 +23,17 @@ def opened(stored: Stored) -> BinaryIO:
     return io.BytesIO(stored) if isinstance(stored, bytes) else stored.open("rb")
 
 
+def all_bytes(stored: Stored) -> Array:
+    """A read-only view. Of a file, only what is used is read, and it is freed with the view."""
+    return np.frombuffer(stored, np.uint8) if isinstance(stored, bytes) else np.asarray(np.memmap(stored, mode="r"))
+
+
 def mapped(stored: Stored, offset: int, dtype: DTypeLike, shape: tuple[int, ...]) -> Array:
-    """A read-only view of raw values. Of a file, only what is used is read, and it is freed with the view."""
-    end = offset + prod(shape) * np.dtype(dtype).itemsize
-    if min(shape, default=0) < 0 or end > (len(stored) if isinstance(stored, bytes) else stored.stat().st_size):
+    """Such a view of raw values."""
+    content = all_bytes(stored)
+    if min(shape, default=0) < 0 or offset + prod(shape) * np.dtype(dtype).itemsize > len(content):
         raise InvalidInput("it is cut short")
-    return np.ndarray(shape, dtype, stored if isinstance(stored, bytes) else np.memmap(stored, mode="r"), offset)
+    return np.ndarray(shape, dtype, content.data, offset)
 
 
 def decoding(shape: tuple[int, ...], bytes_a_value: int, limits: Limits) -> contextlib.AbstractContextManager[None]:

@@ -11,7 +11,7 @@ from masklight.core.call import checkpoint, reserving
 from masklight.core.errors import InvalidInput
 from masklight.core.limits import Limits
 from masklight.images.box import within
-from masklight.images.formats.decoding import Stored, mapped
+from masklight.images.formats.decoding import Stored, all_bytes
 from masklight_api import Box
 
 JPEGS = (6, 7, 33007, 34892)  # compressions
@@ -33,21 +33,23 @@ def read_window(stored: Stored, page: Any, box: Box, limits: Limits) -> Array:
     limits.check("pixels", decoded // MOST_WASTE, f"image (1/{MOST_WASTE} of the tiles or strips under the window)")
     tables = {"jpegtables": page.jpegtables, "jpegheader": layout.jpegheader} if layout.compression in JPEGS else {}
 
-    window = np.empty((planes, depth, *box.size, samples), layout.dtype)
+    content, window = all_bytes(stored), np.empty((planes, depth, *box.size, samples), layout.dtype)
     with reserving(prod(block) * samples * layout.bitspersample // 4):  # a tile may be far larger than the image
         for place in itertools.product(range(planes), range(counts[1]), rows, columns):
             checkpoint()
             index = int(np.ravel_multi_index(place, counts))
-            values, (plane, layer, top, left, _), shape = layout.decode(_block(stored, page, index), index, **tables)
+            values, (plane, layer, top, left, _), shape = layout.decode(_block(content, page, index), index, **tables)
             held = Box(top, top + shape[1], left, left + shape[2])
             into = window[plane, layer : layer + shape[0]][:, *within(held, box).slices]
             into[:] = layout.nodata if values is None else values[: len(into), *within(box, held).slices]
     return window
 
 
-def _block(stored: Stored, page: Any, index: int) -> bytes | None:
+def _block(content: Array, page: Any, index: int) -> bytes | None:
     """None where the writer left it out."""
     if index >= len(page.dataoffsets):
         raise InvalidInput("some of its pixel data is missing")
     offset, count = page.dataoffsets[index], page.databytecounts[index]
-    return mapped(stored, offset, np.uint8, (count,)).tobytes() if offset and count else None
+    if offset + count > len(content):
+        raise InvalidInput("it is cut short")
+    return content[offset : offset + count].tobytes() if offset and count else None

@@ -1,0 +1,36 @@
+"""The white-box methods that pass a signal back from the target's logit to the image, in one forward pass."""
+
+import functools
+
+import numpy as np
+
+from masklight.backends.differentiable import differentiable
+from masklight.estimators.estimate import Estimate
+from masklight.methods.base import Maps, Options
+from masklight.running.runner import Runner
+from masklight.running.subject import Subject
+
+
+class GradientOptions(Options):
+    signed: bool = False
+
+
+def gradient(subject: Subject, options: GradientOptions, runner: Runner, rule: str | None = None) -> Maps:
+    """Simonyan et al., 2014. With a `rule`, that of Zeiler and Fergus, 2014, or of Springenberg et al., 2015."""
+    model = differentiable(subject.black_box)
+    from masklight.methods.autograd.passes import Passes
+    from masklight.methods.autograd.rectifiers import gradients
+
+    passes = Passes(subject, runner, model)
+    found = passes.run(functools.partial(gradients, passes, subject.targets, rule))
+    return Maps([Estimate(each.sum(axis=0) if options.signed else np.abs(each).max(axis=0)) for each in found])
+
+
+def excitation(subject: Subject, options: Options, runner: Runner, *, contrastive: bool = False) -> Maps:
+    model = differentiable(subject.black_box)
+    from masklight.methods.autograd.excitation import winning_probabilities
+    from masklight.methods.autograd.passes import Passes
+
+    passes = Passes(subject, runner, model)
+    found = passes.run(functools.partial(winning_probabilities, passes, subject.targets, contrastive=contrastive))
+    return Maps([Estimate(each.sum(axis=0)) for each in found])
