@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test lint torch stubs maps gpu-check
@@ -20,10 +20,10 @@ lint: .venv/installed
 gpu-check:
 	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) -m benchmarks.gpu_check $(OPTIONS)
 
-stubs:
+stubs: .venv/installed
 	scripts/generate-stubs
 
-maps: .venv/installed .venv-peers/installed .venv-torch/installed
+maps: torch .venv-peers/installed .venv-torch/installed
 	.venv-torch/bin/python -m benchmarks.crosschecks.export
 	.venv-torch/bin/python -m benchmarks.maps.train
 	$(BIN)/python -m benchmarks.maps $(OPTIONS)
@@ -40,12 +40,13 @@ maps: .venv/installed .venv-peers/installed .venv-torch/installed
 
 # The tests of PyTorch modules and of a real inference server are skipped without these two.
 torch: .venv/installed
-	$(BIN)/pip install --quiet --constraint requirements.lock --editable ".[torch]" "torch==2.13.0"
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable ".[torch]"
 
-# An environment of its own, since MLServer holds protobuf and gRPC to older versions.
+# An environment of its own, since MLServer holds protobuf and gRPC to older versions. It runs on a newer Python
+# than it claims.
 .venv-mlserver/installed: tests/mlserver-requirements.txt
 	$(PYTHON) -m venv .venv-mlserver
-	.venv-mlserver/bin/pip install --quiet --no-deps --requirement tests/mlserver-requirements.txt
+	.venv-mlserver/bin/pip install --quiet --no-deps --ignore-requires-python --requirement tests/mlserver-requirements.txt
 	touch $@
 
 .venv/installed: pyproject.toml requirements.lock

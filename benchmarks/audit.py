@@ -93,7 +93,8 @@ def speed(model, images, regions, runs, rounds):
         bare_seconds, before = (before + after) / 2 / 4000 * found["forwards"], after
         measured[name].append([found["forwards"] / found["images"], seconds, seconds / bare_seconds, megabytes])
     rows = [
-        [name, *map(format, np.median(each, axis=0), (".1f", ".0f", ".2f", ".0f"))] for name, each in measured.items()
+        [name, *map(format, np.median(each, axis=0), (".1f", ".0f", ".2f", ".0f"), strict=True)]
+        for name, each in measured.items()
     ]
     headers = ["run", "forwards a chip", "seconds", "× bare forwards", "peak MB"]
     show(f"{model.stem}, {found['images']:,} chips", headers, rows)

@@ -32,6 +32,7 @@ def calls(side, folder):
     """For each row of the table, the call and its options."""
     masks, window = MASKS[side], max(1, round(side / MASKS[side] ** 0.5))
     options = {name: {"masks": masks} if "masks" in each.options.model_fields else {} for name, each in METHODS.items()}
+    options |= {name: {"iterations": masks // 10} for name in METHODS if "perturbation" in name}
     options["occlusion"] = {"patch": window, "stride": window}
     scoring = {"saliency": folder / "image.png", "target": 0, "region": folder / "region.png", "steps": masks // 2}
     rows = {method: ("explain", {"method": method, **given}) for method, given in options.items()}

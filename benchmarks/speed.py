@@ -10,13 +10,14 @@ from benchmarks.support.inputs import inputs_of
 from benchmarks.support.tables import show
 from benchmarks.support.timing import bare_forwards, medians, peak_megabytes, served
 
-MASKS = 2000
+MASKS, MANY = 2000, 200
 SAMPLING = ("rise", "c-rise", "mfpp")
 OTHERS = ("auto", "lime", "occlusion", "score-cam")
 GRADIENT = ("grad-cam", "xgrad-cam", "grad-cam++")
 
 
-def time_model(client, path, chip, region, rounds):
+def time_model(client, path, chips, region, rounds):
+    chip = chips[0]
     model = masklight.load(path, device="cpu")
     explain = functools.partial(client.explain, model.name, chip)
     found = explain(method="rise")
@@ -26,6 +27,8 @@ def time_model(client, path, chip, region, rounds):
     calls |= {"evaluate": evaluate, "evaluate, baselines": functools.partial(evaluate, baselines=True)}
 
     forwards = {name: MASKS if name in SAMPLING else call().forwards for name, call in calls.items()}
+    calls[many := f"auto, {len(chips)} chips"] = functools.partial(client.explain_many, model.name, chips)
+    forwards[many] = len(chips) * forwards["auto"]
     bare = bare_forwards(path, inputs_of(model, chip).chip.tensor)
     seconds = medians(calls | {count: functools.partial(bare, count) for count in forwards.values()}, rounds)
     rows = [
@@ -61,10 +64,10 @@ def measure_memory(path, chip):
 @click.option("--rounds", default=5)
 @click.option("--memory/--no-memory", default=True)
 def main(models, names, images, regions, rounds, memory):
-    (chip,) = data.stratified(images, 1)
+    chip, *_ = chips = data.stratified(images, MANY)
     with served(models, "--device", "cpu") as (_, client):
         for name in names:
-            time_model(client, models / f"{name}.onnx", chip, data.region_of(chip, regions), rounds)
+            time_model(client, models / f"{name}.onnx", chips, data.region_of(chip, regions), rounds)
     if memory:
         measure_memory(models / f"{names[-1]}.onnx", chip)
 

@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile --target cpu -t masklight:0.2.0-cpu .
-FROM python:3.12-slim AS build
+FROM python:3.14-slim AS build
 COPY . /source
 RUN python -m venv /opt/masklight \
     && /opt/masklight/bin/pip install --no-cache-dir --constraint /source/requirements.lock "/source[remote]"
@@ -7,7 +7,7 @@ RUN python -m venv /opt/masklight \
 FROM build AS build-cuda
 RUN /opt/masklight/bin/pip install --no-cache-dir --constraint /source/requirements.lock "/source[cuda,remote]"
 
-FROM python:3.12-slim AS base
+FROM python:3.14-slim AS base
 ENV PATH=/opt/masklight/bin:$PATH ORT_DISABLE_TELEMETRY=1 HOME=/tmp MASKLIGHT_MODELS=/models MASKLIGHT_HOST=0.0.0.0
 USER 65532:65532
 EXPOSE 50051 9464

@@ -6,9 +6,11 @@ Needs torch, onnx, pillow and scipy. From the repository root:
     PYTHONPATH=cli:client python scripts/train.py
     PYTHONPATH=cli:client python scripts/train.py --flawed
     python scripts/train.py --images mstar/train --size 100 --out models/mstar.onnx
+    python scripts/train.py --images mstar/train --size 100 --network resnet50.tv_in1k --rate 0.001 --out r50.onnx
 """
 
 import argparse
+import itertools
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +27,7 @@ IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff"}
 CHIPS_PER_CLASS = 1500
 HELD_OUT_SHARE = 0.1
 BATCH_SIZE = 32
+RATE = 0.01
 MAX_SHIFT = 3
 MIN_SIZE = 16
 OPSET = 17
@@ -120,6 +123,19 @@ def build_network(class_count: int) -> nn.Module:
     )
 
 
+def pretrained_network(name: str, class_count: int) -> nn.Module:
+    """One of timm's, with a pooled head in place of its own, which may need larger images."""
+    import timm
+
+    trunk = timm.create_model(name, pretrained=True, in_chans=1, num_classes=0)
+    trunk = nn.Sequential(*itertools.takewhile(lambda layer: layer not in heads_of(trunk), trunk.children()))
+    return nn.Sequential(nn.BatchNorm2d(1), trunk, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.LazyLinear(class_count))
+
+
+def heads_of(network: nn.Module) -> list[nn.Module]:
+    return [layer for name, layer in network.named_children() if name in ("pre_logits", "global_pool", "head")]
+
+
 def augment(images: Tensor) -> Tensor:
     """Vary position and gain, so that neither can stand in for the class."""
     shifts = torch.randint(-MAX_SHIFT, MAX_SHIFT + 1, (2,)).tolist()
@@ -127,10 +143,10 @@ def augment(images: Tensor) -> Tensor:
     return (images.roll(shifts, dims=(2, 3)) * gains).clamp(max=1)
 
 
-def train(network: nn.Module, data: Dataset, epochs: int) -> None:
+def train(network: nn.Module, data: Dataset, epochs: int, rate: float = RATE) -> None:
     batch_count = math.ceil(len(data.classes) / BATCH_SIZE)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, max_lr=0.01, total_steps=epochs * batch_count)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, max_lr=rate, total_steps=epochs * batch_count)
     network.train()
     for epoch in range(1, epochs + 1):
         total_loss = 0.0
@@ -185,6 +201,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--size", type=int, metavar="N", help="side of the centre crop; required with --images")
     parser.add_argument("--out", type=Path, metavar="PATH", help="the .onnx file to write; required with --images")
     parser.add_argument("--flawed", action="store_true", help="train the demo's model that learns a shortcut")
+    parser.add_argument("--network", metavar="NAME", help="fine-tune this one of timm's, such as vgg16.tv_in1k")
+    parser.add_argument("--rate", type=float, default=RATE, help="the highest learning rate (default: %(default)s)")
     parser.add_argument("--epochs", type=int, default=20, help="default: %(default)s")
     parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
     args = parser.parse_args()
@@ -217,8 +235,11 @@ def main() -> None:
     except (DataError, OSError) as error:
         raise SystemExit(f"error: {error}") from error
 
-    network = build_network(len(training.labels))
-    train(network, training, args.epochs)
+    classes = len(training.labels)
+    network = pretrained_network(args.network, classes) if args.network else build_network(classes)
+    if args.network:
+        network(training.images[:2])  # which sizes the head
+    train(network, training, args.epochs, args.rate)
     print(f"held-out accuracy: {accuracy(network, held_out):.2%} on {len(held_out.classes)} images")
     write_model(network, training.images[:1], out)
     write_settings(training.labels, out.with_suffix(".toml"))

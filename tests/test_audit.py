@@ -319,7 +319,7 @@ def test_files_of_the_users_are_not_overwritten():
         assert "maps that isn't from an audit" in command(line, code=1)
     assert [path.name for path in Path("mine").rglob("*.*")] == ["000.png.npy"]
     Path("simulated.onnx").unlink()
-    assert "holds chips that the demo would write over" in command("demo --out .", code=2)
+    assert "holds files that the demo would write over" in command("demo --out .", code=2)
 
 
 def test_a_newer_format_or_a_second_run_is_refused():

@@ -135,3 +135,21 @@ def test_help_imports_no_heavy_library():
     assert not {"numpy", "grpc", "masklight"} & set(
         subprocess.check_output([sys.executable, "-c", code], text=True).split()
     )
+
+
+def test_explaining_a_chip_imports_only_what_it_needs(tmp_path):
+    model, _ = save_samples(tmp_path)
+    line = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "masklight_cli",
+        "explain",
+        tmp_path / "tank.png",
+        "--model",
+        model,
+    ]
+    imported = set(subprocess.run(line, capture_output=True, text=True, check=True).stderr.split())
+    heavy = {"scipy.special", "scipy.ndimage", "scipy.linalg", "matplotlib", "grpc", "jinja2", "skimage", "sklearn"}
+    assert ("onnxruntime" in imported, imported & heavy) == (True, set())

@@ -55,7 +55,9 @@ def test_every_link_leads_to_a_file_and_a_heading():
             assert target.exists(), (page.name, path)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", PAGES[target], re.MULTILINE)
-                assert anchor in [heading.lower().replace(" ", "-").replace("'", "") for heading in headings], (
+                assert anchor in [
+                    heading.lower().replace(" ", "-").replace("'", "").replace("`", "") for heading in headings
+                ], (
                     page.name,
                     anchor,
                 )

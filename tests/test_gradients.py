@@ -171,9 +171,9 @@ def test_other_refusals_say_why(load, monkeypatch):
         def forward(self, x):
             return super().forward(x.detach())
 
-    unknown = graphs.graph(
-        "(float[N,3,24,32] x) => (float[N,3] y)", "a = ReduceL1<axes = [2, 3], keepdims = 0>(x) y = Neg(a)"
-    )
+    body = "a = com.microsoft.QuickGelu(x) y = ReduceMean<axes = [2, 3], keepdims = 0>(a)"
+    unknown = graphs.graph("(float[N,3,24,32] x) => (float[N,3] y)", body)
+    unknown.opset_import.add(domain="com.microsoft", version=1)
     for model, method, message in [
         (as_module(Detaching()), "gradient", "the model detaches it"),
         (as_module(Residual(nn.Identity)), "excitation-backprop", "a ReLU between each two"),

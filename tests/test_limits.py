@@ -51,9 +51,8 @@ def test_a_file_that_claims_too_many_pixels_is_refused_before_it_is_decoded(make
     content = make()
     tracemalloc.start()
     try:
-        with pytest.raises(
-            LimitExceeded, match=r"image: 900,000,000 is over the limit of 33,554,432 pixels.*Limits.pixels="
-        ):
+        ours = r"image: 900,000,000 is over the limit of 33,554,432 pixels.*Limits.pixels="
+        with pytest.raises(LimitExceeded, match="900000000 pixels.*tiled TIFF" if make is huge_jpeg else ours):
             simulated.predict(content)
         assert tracemalloc.get_traced_memory()[1] < 50e6
     finally:

@@ -111,7 +111,7 @@ def test_a_networks_activations_are_counted_at_the_images_size(load):
 def test_listing_the_methods_copies_no_weights(load):
     model = load(graphs.affine(np.zeros((1000, 1, 100, 100)), np.arange(1000)))
     assert model.black_box.footprint._skeleton.ByteSize() < 1000
-    assert model.info().methods[-1].unavailable
+    assert {each.name: each for each in model.info().methods}["score-cam"].unavailable
 
 
 def test_reservations_add_up_but_batches_only_as_far_as_there_are_workers():

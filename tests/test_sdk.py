@@ -15,7 +15,7 @@ import masklight
 import masklight_client
 from masklight_client import AsyncClient, Box, Client, MasklightError
 from tests.files import encoded
-from tests.helpers import CAMS, noise
+from tests.helpers import BY_AUTOGRAD, CAMS, noise
 
 WINDOW = {"row_start": 2, "row_stop": 66, "column_start": 2, "column_stop": 66}
 
@@ -71,8 +71,12 @@ def test_list_models(client):
     assert "isn't an ONNX model" in models["broken"].error
     assert models["simulated"].labels == ["tank", "truck", "carrier", "launcher"]
     assert models["colour"].contract.items() >= {"size": [24, 32], "channels": "rgb", "fit": "resize"}.items()
-    assert [method.name for method in models["colour"].methods if method.white_box] == CAMS
-    assert [method.name for method in models["colour"].methods if method.unavailable] == ["d-rise", "d-mfpp", "cam"]
+    assert [method.name for method in models["colour"].methods if method.white_box] == CAMS + BY_AUTOGRAD
+    assert {method.name for method in models["colour"].methods if method.unavailable} - {*BY_AUTOGRAD} == {
+        "d-rise",
+        "d-mfpp",
+        "cam",
+    }
 
 
 def test_arrays_travel_in_any_byte_order_and_past_four_megabytes(client):
@@ -94,7 +98,7 @@ def test_arrays_travel_in_any_byte_order_and_past_four_megabytes(client):
         ("colour", {"masks": 10**9}, "INVALID_ARGUMENT", "over the limit of 100,000 masks"),
         ("colour", {"target": "x" * 50_000}, "INVALID_ARGUMENT", "target: no class is labelled"),
         ("colour", {"job": 1}, "INVALID_ARGUMENT", "'job' is no option"),
-        ("colour", {"window": Box(**WINDOW)}, "INVALID_ARGUMENT", "window: .*leaves the image"),
+        ("colour", {"window": Box(900, 999, 0, 9)}, "INVALID_ARGUMENT", "window: .*lies outside"),
         ("nan", {"method": "occlusion", "patch": 8}, "FAILED_PRECONDITION", "NaN or infinite scores"),
     ],
 )

@@ -50,7 +50,7 @@ def admitted(address, **options):
     try:
         with Client(address, retries=0, **options) as client:
             return bool(client.list_models())
-    except (Unauthenticated, Unavailable):
+    except Unauthenticated, Unavailable:
         return False
 
 

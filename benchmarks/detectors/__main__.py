@@ -82,7 +82,7 @@ def agreement(names, masks):
             model.explain(image, targets=targets, method="d-rise", masks=count)
             peaks.append(f"{tracemalloc.get_traced_memory()[1] / 2**20:.0f}")
             tracemalloc.stop()
-        rows.append([name, f"{min(map(correlation, ours, theirs)):.6f}", ", ".join(peaks)])
+        rows.append([name, f"{min(map(correlation, ours, theirs, strict=True)):.6f}", ", ".join(peaks)])
     show(
         "d-rise",
         ["model", "lowest correlation with xaitk", f"peak MB of arrays, {masks:,} and {10 * masks:,} masks"],

@@ -2,13 +2,13 @@
 
 import click
 
-from benchmarks.maps import controls, hits, report
+from benchmarks.maps import controls, hits, report, white_box
 from benchmarks.maps.panel import panel_scores
 from benchmarks.maps.suites import SUITES
 from benchmarks.maps.times import costs
 from benchmarks.support import data
 
-PARTS = ("flaws", "controls", "panel")
+PARTS = ("flaws", "controls", "white-box", "panel")
 
 
 @click.command(help=__doc__)
@@ -20,6 +20,8 @@ def main(parts, names, images):
         hits.show_table(images or 50)
     if "controls" in parts:
         controls.show_table(images or 100)
+    if "white-box" in parts:
+        white_box.show_tables(images or 10)
     if "panel" in parts:
         results = {}
         for name in names:

@@ -15,6 +15,14 @@ from tests.helpers import correlation
 MODELS = ("mstar_alexnet", "mstar_gapnet", "mstar_clutter")
 
 
+def with_shuffled_weights(name):
+    """The model, and a copy whose weights lie at random places."""
+    path = data.DATA / f"models/{name}.onnx"
+    with tempfile.TemporaryDirectory() as folder:
+        copy = graphs.save(graphs.shuffled(onnx.load(path)), Path(folder, path.name), 'fit = "center-crop"')
+        return masklight.load(path), masklight.load(copy)
+
+
 def measure(model, shuffled, chip):
     seed = data.seed_of(chip)
     first = model.explain(chip, seed=seed, region=data.region_of(chip, data.DATA / "mstar/test_regions"))
@@ -28,10 +36,7 @@ def measure(model, shuffled, chip):
 def show_table(count):
     sample, rows = data.stratified(data.DATA / "mstar/test", count), []
     for name in MODELS:
-        path = data.DATA / f"models/{name}.onnx"
-        with tempfile.TemporaryDirectory() as folder:
-            copy = graphs.save(graphs.shuffled(onnx.load(path)), Path(folder, path.name), 'fit = "center-crop"')
-            model, shuffled = masklight.load(path), masklight.load(copy)
+        model, shuffled = with_shuffled_weights(name)
         figures = np.array([measure(model, shuffled, chip) for chip in sample])
         rows.append([name, *(interval(column, 2) for column in figures.T)])
     headers = ["evidence on target and shadow", "their area", "correlation with a rerun", "with shuffled weights"]

@@ -13,6 +13,7 @@ import masklight
 from benchmarks.support import data
 from benchmarks.support.records import collect
 from benchmarks.support.tables import show
+from tests.helpers import BY_AUTOGRAD
 
 TOLERANCE = 15
 RESAMPLES = 2000
@@ -22,6 +23,7 @@ METHODS = {
     "mfpp, offset 2": {"method": "mfpp", "upscaling_offset": 2},
     "lime": {"method": "lime"},
     "grad-cam": {"method": "grad-cam"},
+    **{name: {"method": name} for name in BY_AUTOGRAD},
 }
 # ImageNet has no class for VOC's cow, horse, person or potted plant.
 IMAGENET_GROUPS = {
@@ -53,14 +55,14 @@ def classes_in(image, groups):
     return sorted(names & groups.keys())
 
 
-def measure(model, image, groups, masks):
+def measure(model, image, groups, methods):
     seed = data.seed_of(image)
     names = classes_in(image, groups)
     protocol = {"region": annotation_of(image), "metrics": "location", "tolerance": TOLERANCE, "seed": seed}
     record = {"centre": {"hits": {}, "seconds": 0}}
-    for label, options in METHODS.items():
+    for label, options in methods.items():
         started = time.perf_counter()
-        maps = model.explain(image, targets=[groups[name] for name in names], masks=masks, seed=seed, **options)
+        maps = model.explain(image, targets=[groups[name] for name in names], seed=seed, **options)
         record[label] = {"hits": {}, "seconds": time.perf_counter() - started}
         for name, each in zip(names, maps, strict=True):
             scored = model.evaluate(image, each.saliency, target=each.target, select=name, baselines=True, **protocol)
@@ -88,27 +90,32 @@ def with_interval(means):
 @data.path_option("--voc", data.DATA / "voc", "A folder that holds JPEGImages and Annotations.")
 @data.path_option("--split", None, "The images to use, such as ImageSets/Main/test.txt. By default all.")
 @click.option("--masks", default=500)
-def main(model, voc, split, masks):
+@click.option("--iterations", default=50, help="Of the two methods that optimise a mask.")
+@click.option("--only", "labels", multiple=True, type=click.Choice(METHODS), default=list(METHODS))
+def main(model, voc, split, masks, iterations, labels):
+    budgets = {label: {"iterations": iterations} if "perturbation" in label else {"masks": masks} for label in labels}
+    methods = {label: METHODS[label] | budgets[label] for label in labels}
+    reference = "rise" if "rise" in labels else "centre"
     model = masklight.load(model)
     groups = IMAGENET_GROUPS if len(model.labels) == 1000 else {label: label for label in model.labels}
     stems = split.read_text().split() if split else sorted(path.stem for path in voc.glob("Annotations/*.xml"))
     images = [image for stem in stems if classes_in(image := voc / "JPEGImages" / f"{stem}.jpg", groups)]
-    settings = (METHODS, groups, masks)
-    records = collect("mfpp-pointing", model, settings, images, lambda image: measure(model, image, groups, masks))
+    settings = (methods, groups)
+    records = collect("mfpp-pointing", model, settings, images, lambda image: measure(model, image, groups, methods))
 
     means = {label: class_means(records, label) for label in records[0]}
     rows = [
         [
             label,
             with_interval(means[label]),
-            with_interval(means[label] - means["rise"]),
+            with_interval(means[label] - means[reference]),
             f"{np.median([record[label]['seconds'] for record in records]):.2f}",
         ]
         for label in means
     ]
     objects = [name for record in records for name in record["centre"]["hits"]]
     title = f"{model.name}: {len(records)} images, {len(objects)} image-class pairs, {len(set(objects))} classes"
-    show(title, ["map", "accuracy, %", "less rise's", "median seconds an image"], rows)
+    show(title, ["map", "accuracy, %", f"less {reference}'s", "median seconds an image"], rows)
 
 
 if __name__ == "__main__":

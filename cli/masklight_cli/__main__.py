@@ -1,3 +1,3 @@
-from masklight_cli.main import main
+from masklight_cli.main import run
 
-main(prog_name="masklight")
+run()

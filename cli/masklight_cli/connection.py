@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
-from tqdm import tqdm
 
 from masklight_api import Explainer
 from masklight_api.options import Metric
@@ -23,7 +22,7 @@ ARGUMENTS = (
 )
 
 
-def take_limits(parameters: dict[str, Any]) -> "Limits":
+def take_limits(parameters: dict[str, Any]) -> Limits:
     from masklight_server.limits import FlagLimits
 
     given = {name: parameters.pop(f"max_{name}", None) for name in LIMITS}
@@ -56,6 +55,8 @@ def connect(parameters: dict[str, Any]) -> Iterator[tuple[Explainer, dict[str, A
         model = stack.enter_context(reach_model(parameters))
         options = call_keywords(parameters)
         if sys.stderr.isatty():
+            from tqdm import tqdm
+
             bar = stack.enter_context(tqdm(unit=" images", leave=False, delay=0.2))
 
             def show(done: int, planned: int) -> None:

@@ -1,5 +1,7 @@
 """The entry point."""
 
+import atexit
+import gc
 import signal
 import sys
 import threading
@@ -37,7 +39,7 @@ class Commands(click.Group):
             ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
         try:
             return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+        except click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError:
             raise
         except Exception as failure:
             from masklight_api import MasklightError
@@ -57,3 +59,8 @@ for command in (demo.demo, serve.serve, inspect.inspect, explain.explain, evalua
     main.add_command(command)
 for command in (audit.audit, audit.merge, audit.report, diff.diff):
     main.add_command(command)
+
+
+def run() -> None:
+    atexit.register(gc.freeze)  # or the exit would spend a tenth of a second on looking for garbage
+    main(prog_name="masklight")

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import click
-from tabulate import tabulate
 
 from masklight_api import Evaluation, Segment
 from masklight_api.results import headline
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from tabulate import tabulate
+
     def text(value: object) -> str:
         if isinstance(value, bool):
             return "yes" if value else "no"

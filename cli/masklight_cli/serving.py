@@ -32,7 +32,7 @@ def begin(log_level: str) -> None:
 class Life:
     models: Path
     device: str
-    limits: "Limits"
+    limits: Limits
     reload_seconds: float
     grace_seconds: float
     log_level: str
@@ -60,13 +60,13 @@ class Life:
             os._exit(1)
         self._run(server, threading.Thread(target=report_to, args=(supervisor, server), daemon=True).start)
 
-    def _start(self, settings: Settings) -> "Server":
+    def _start(self, settings: Settings) -> Server:
         from masklight.devices.device import open_device
         from masklight_server.server import Server
 
         return Server(self.models, open_device(self.device), self.limits, settings)
 
-    def _run(self, server: "Server | Supervisor", announce: Callable[[], None]) -> NoReturn:
+    def _run(self, server: Server | Supervisor, announce: Callable[[], None]) -> NoReturn:
         """It ends with _exit, because an ordinary exit would wait for a model that hangs."""
         from masklight import DeviceError, MasklightError
         from masklight.core.blas import one_blas_thread

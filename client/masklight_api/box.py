@@ -17,7 +17,7 @@ class Box:
     column_stop: int
 
     @classmethod
-    def around(cls, row: int, column: int, size: int | tuple[int, int]) -> "Box":
+    def around(cls, row: int, column: int, size: int | tuple[int, int]) -> Box:
         """The box of this size, or height and width, that is centred on a pixel."""
         height, width = size if isinstance(size, tuple) else (size, size)
         top, left = row - height // 2, column - width // 2
@@ -35,13 +35,13 @@ class Box:
     def slices(self) -> tuple[slice, slice]:
         return slice(self.row_start, self.row_stop), slice(self.column_start, self.column_stop)
 
-    def clipped(self, size: tuple[int, int]) -> "Box":
+    def clipped(self, size: tuple[int, int]) -> Box:
         """The part that lies in an image of this size. It may be empty."""
         rows = (min(max(edge, 0), size[0]) for edge in (self.row_start, self.row_stop))
         columns = (min(max(edge, 0), size[1]) for edge in (self.column_start, self.column_stop))
         return Box(*rows, *columns)
 
-    def moved(self, rows: int, columns: int) -> "Box":
+    def moved(self, rows: int, columns: int) -> Box:
         return Box(self.row_start + rows, self.row_stop + rows, self.column_start + columns, self.column_stop + columns)
 
     def __str__(self) -> str:
@@ -75,7 +75,7 @@ def as_box(value: Any) -> Box | None:
         return Box(
             *(int(edge) if isinstance(edge, float) and edge.is_integer() else operator.index(edge) for edge in edges)
         )
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 

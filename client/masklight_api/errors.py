@@ -3,7 +3,7 @@
 import enum
 
 
-class Reason(str, enum.Enum):  # noqa: UP042 - the SDK also runs on Python 3.10, which has no StrEnum
+class Reason(enum.StrEnum):
     """The same whether a call ran in the library or on a server."""
 
     INVALID_INPUT = "INVALID_INPUT"

@@ -5,9 +5,7 @@ import itertools
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
-from typing import Any, TypeVar, overload
-
-from typing_extensions import Unpack
+from typing import Any, Unpack, overload
 
 from masklight_api.errors import MasklightError
 from masklight_api.options import (
@@ -23,8 +21,6 @@ from masklight_api.options import (
 )
 from masklight_api.parallel import ordered_map
 from masklight_api.results import Comparison, Evaluation, Explanation, ModelInfo, Prediction
-
-Result = TypeVar("Result")
 
 IMAGES_AT_ONCE = 64  # in one batch of predictions
 
@@ -58,9 +54,8 @@ class Explainer(ABC):
         self, images: Iterable[Image], *, progress_bar: bool | None = None, **options: Unpack[PredictKeywords]
     ) -> list[Prediction | MasklightError]:
         """One result for each image, in order, made in batches. An image that fails has its error in that place."""
-        remaining = iter(self._listed(images))
-        batches = iter(lambda: list(itertools.islice(remaining, IMAGES_AT_ONCE)), [])
-        results = ordered_map(lambda batch: self._predict_batch(batch, dict(options)), batches, concurrency=2)
+        batches = itertools.batched(self._listed(images), IMAGES_AT_ONCE, strict=False)
+        results = ordered_map(lambda batch: self._predict_batch(list(batch), dict(options)), batches, concurrency=2)
         return _collected(itertools.chain.from_iterable(results), images, progress_bar)
 
     @overload
@@ -210,12 +205,12 @@ class Explainer(ABC):
     ) -> Comparison: ...
 
 
-def _collected(results: Iterable[Result], images: Iterable[Image], progress_bar: bool | None) -> list[Result]:
+def _collected[Result](results: Iterable[Result], images: Iterable[Image], progress_bar: bool | None) -> list[Result]:
     total = len(images) if isinstance(images, Sized) else None
     return list(with_progress_bar(results, total, progress_bar))
 
 
-def with_progress_bar(
+def with_progress_bar[Result](
     results: Iterable[Result], total: int | None, shown: bool | None, unit: str = "images"
 ) -> Iterable[Result]:
     """By default it shows on a terminal and in a notebook, but not in a log."""

@@ -3,13 +3,11 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
-def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], concurrency: int) -> Iterator[Result]:
+def ordered_map[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], concurrency: int
+) -> Iterator[Result]:
     """Unlike an executor's own `map`, it takes only a few items ahead of the results."""
     threads = ThreadPoolExecutor(concurrency)
     started: deque[Future[Result]] = deque()

@@ -19,7 +19,7 @@ MAPS = ("saliency", "standard_error")
 
 
 class _Result:
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """A Matplotlib figure of the result, which `savefig` saves."""
         from masklight_api import figures
 
@@ -163,7 +163,7 @@ class Evaluation(_Result):
     area_share: dict[str, float] = field(default_factory=dict)
     ablations: dict[str, Ablation] = field(default_factory=dict)
     explanation: Explanation | None = None
-    baselines: dict[str, "Evaluation"] = field(default_factory=dict)
+    baselines: dict[str, Evaluation] = field(default_factory=dict)
     # A map of the caller's, scaled down to its backdrop. A method's map is in `explanation`.
     sketch: Floats | None = field(default=None, repr=False)
     seen: Box | None = None

@@ -4,16 +4,15 @@ import asyncio
 import itertools
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, overload
+from typing import Any, Unpack, overload
 
 import grpc
-from typing_extensions import Unpack
 
 from masklight_api import Comparison, Evaluation, Explanation, MasklightError, ModelInfo, Prediction
 from masklight_api.explainer import IMAGES_AT_ONCE
 from masklight_api.options import EvaluateKeywords, ExplainKeywords, Image, MethodSpec, PredictKeywords, Target
 from masklight_client import calls
-from masklight_client.calls import Call, Result
+from masklight_client.calls import Call
 from masklight_client.endpoints import Endpoints, Options
 from masklight_client.errors import from_status
 
@@ -119,16 +118,16 @@ class AsyncClient:
         for channel in self._endpoints.channels:
             await channel.close()
 
-    async def __aenter__(self) -> "AsyncClient":
+    async def __aenter__(self) -> AsyncClient:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
-    async def _run(self, call: Call[Result]) -> Result:
+    async def _run[Result](self, call: Call[Result]) -> Result:
         return [result async for result in self._results(call)][-1]
 
-    async def _results(self, call: Call[Result]) -> AsyncIterator[Result]:
+    async def _results[Result](self, call: Call[Result]) -> AsyncIterator[Result]:
         attempts = self._endpoints.attempts(call.timeout, call.request_id)
         while True:
             started = call.start(attempts)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 from google.protobuf.message import Message
 
@@ -15,13 +15,11 @@ from masklight_client.results import decode
 from masklight_client.v1 import masklight_pb2 as pb
 from masklight_client.wire import SERVICE
 
-Result = TypeVar("Result")
-
 BATCH_BYTES = 2**23  # of the images in one request for many
 
 
 @dataclass(frozen=True)
-class Call(Generic[Result]):
+class Call[Result]:
     rpc: str
     request: Message
     read: Callable[[Any], Result]

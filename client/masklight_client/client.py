@@ -2,15 +2,14 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, overload
+from typing import Any, Unpack, overload
 
 import grpc
-from typing_extensions import Unpack
 
 from masklight_api import Comparison, Evaluation, Explanation, MasklightError, ModelInfo, Prediction
 from masklight_api.options import EvaluateKeywords, ExplainKeywords, Image, MethodSpec, PredictKeywords, Target
 from masklight_client import calls
-from masklight_client.calls import Call, Result
+from masklight_client.calls import Call
 from masklight_client.endpoints import Endpoints, Options
 from masklight_client.errors import from_status
 from masklight_client.served import ServedModel
@@ -108,17 +107,17 @@ class Client:
         for channel in self._endpoints.channels:
             channel.close()
 
-    def __enter__(self) -> "Client":
+    def __enter__(self) -> Client:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _run(self, call: Call[Result]) -> Result:
+    def _run[Result](self, call: Call[Result]) -> Result:
         *_, last = self._results(call)
         return last
 
-    def _results(self, call: Call[Result]) -> Iterator[Result]:
+    def _results[Result](self, call: Call[Result]) -> Iterator[Result]:
         attempts = self._endpoints.attempts(call.timeout, call.request_id)
         while True:
             try:

@@ -70,7 +70,7 @@ class Endpoints:
             self.channels = [grpc_module.insecure_channel(each, CHANNEL_OPTIONS) for each in addresses]
         self._turns = itertools.count(random.randrange(len(addresses)))
 
-    def attempts(self, timeout: float | None, request_id: str | None) -> "Attempts":
+    def attempts(self, timeout: float | None, request_id: str | None) -> Attempts:
         turn, options = next(self._turns) % len(self.channels), self._options
         token = (
             read_file(options.token_file, "token_file").decode("utf-8-sig", "replace")

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence, Sized
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import Message
@@ -17,7 +17,6 @@ from masklight_client.v1 import masklight_pb2 as pb
 from masklight_client.wire import to_struct, to_tensor
 
 METHOD_FIELDS = [field.name for field in pb.Method.DESCRIPTOR.fields if field.name not in ("name", "options")]
-AnyMessage = TypeVar("AnyMessage", bound=Message)
 
 
 def predict_request(model: str, image: Image, options: dict[str, Any]) -> pb.PredictRequest:
@@ -66,11 +65,11 @@ def read_file(path: str | os.PathLike[str], field: str) -> bytes:
         raise InvalidArgument(f"{field}: can't read {os.fspath(path)}: {failure.strerror}") from None
 
 
-def _message(kind: type[AnyMessage], fields: Mapping[str, Any]) -> AnyMessage:
+def _message[AnyMessage: Message](kind: type[AnyMessage], fields: Mapping[str, Any]) -> AnyMessage:
     """protobuf doesn't say which field it refuses, so find out."""
     try:
         return kind(**fields)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         for name, value in fields.items():
             try:
                 kind(**{name: value})

@@ -45,7 +45,7 @@ def to_struct(options: Mapping[str, Any]) -> struct_pb2.Struct:
     for name, value in options.items():
         try:
             struct[name] = np.asarray(value).tolist() if isinstance(value, np.generic | np.ndarray | range) else value
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             raise InvalidArgument(f"{name}: give a number, text or a list of them, not {value!r:.60}") from None
     return struct
 

@@ -40,7 +40,7 @@ def load(
     job: Job | None = None,
     name: str | None = None,
     **contract: Unpack[ContractKeywords],
-) -> "Model":
+) -> Model:
     """Load an `.onnx` file, a `.toml` that names an endpoint, a function or a PyTorch module.
 
     Keywords are keys of the contract, and override those in a file's `.toml`. `device` applies to `.onnx` files.

@@ -26,7 +26,7 @@ class Overloaded(MasklightError):
 class Ticket(Job):
     """The job of a call on the server, with what it was expected to cost."""
 
-    def __init__(self, admission: "Admission", batch_timeout: float) -> None:
+    def __init__(self, admission: Admission, batch_timeout: float) -> None:
         super().__init__()
         self.batch_timeout = batch_timeout
         self.bytes = 0

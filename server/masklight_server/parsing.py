@@ -19,7 +19,7 @@ def parse_request(rpc: str, content: bytes) -> Any:
         if len(content) > MOST_BESIDE_IMAGES:
             _spend(memoryview(content), kind.DESCRIPTOR, MOST_BESIDE_IMAGES)
         return kind.FromString(content)
-    except (DecodeError, IndexError, KeyError):
+    except DecodeError, IndexError, KeyError:
         raise InvalidInput(f"the message is no {rpc}Request") from None
 
 

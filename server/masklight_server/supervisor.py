@@ -78,7 +78,7 @@ class _Child:
                 report, self._unanswered = self.pipe.recv(), self._unanswered - 1
                 if not self._unanswered:  # the others were too late for earlier questions
                     return report or Report(True, False, [])
-        except (EOFError, OSError):
+        except EOFError, OSError:
             pass
         finally:
             self._lock.release()

@@ -134,7 +134,7 @@ def report(folder: Path, fail_on_clutter: bool, gate: Path | None, junit: Path |
     finish(masklight.report(folder, gate=gate, group_by=group_by), junit, must_pass=fail_on_clutter or bool(gate))
 
 
-def finish(result: "AuditResult", junit: Path | None, *, must_pass: bool) -> None:
+def finish(result: AuditResult, junit: Path | None, *, must_pass: bool) -> None:
     from masklight_cli.audit_printing import print_audit
     from masklight_cli.printing import print_warnings
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 from masklight_cli.commands.audit import audit
 
 METHODS = ["auto", "rise", "c-rise", "fast-mfpp"]
-METRICS: "list[Metric]" = ["insertion-deletion", "neutral", "location"]
+METRICS: list[Metric] = ["insertion-deletion", "neutral", "location"]
 AUDITED_A_CLASS = 20
 
 

@@ -3,1618 +3,1824 @@
 isort:skip_file
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.message
-import google.protobuf.struct_pb2
-import typing
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf import struct_pb2 as _struct_pb2
+from google.protobuf.internal import containers as _containers
+import builtins as _builtins
+import sys
+import typing as _typing
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
+else:
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-@typing.final
-class Tensor(google.protobuf.message.Message):
+DESCRIPTOR: _descriptor.FileDescriptor
+
+@_typing.final
+class Tensor(_message.Message):
     """An array."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    DTYPE_FIELD_NUMBER: builtins.int
-    SHAPE_FIELD_NUMBER: builtins.int
-    DATA_FIELD_NUMBER: builtins.int
-    dtype: builtins.str
+    DTYPE_FIELD_NUMBER: _builtins.int
+    SHAPE_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    dtype: _builtins.str
     """A NumPy name: bool, uint8 to uint64, int8 to int64, float16 to float64, complex64 or complex128."""
-    data: builtins.bytes
+    data: _builtins.bytes
     """The values, little-endian and row-major."""
-    @property
-    def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+    @_builtins.property
+    def shape(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The length of each axis."""
 
     def __init__(
         self,
         *,
-        dtype: builtins.str = ...,
-        shape: collections.abc.Iterable[builtins.int] | None = ...,
-        data: builtins.bytes = ...,
+        dtype: _builtins.str = ...,
+        shape: _abc.Iterable[_builtins.int] | None = ...,
+        data: _builtins.bytes = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["data", b"data", "dtype", b"dtype", "shape", b"shape"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "dtype", b"dtype", "shape", b"shape"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Tensor = Tensor
+Global___Tensor: _TypeAlias = Tensor  # noqa: Y015
 
-@typing.final
-class Box(google.protobuf.message.Message):
+@_typing.final
+class Box(_message.Message):
     """A rectangle of pixels, counted from 0 and half-open."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ROW_START_FIELD_NUMBER: builtins.int
-    ROW_STOP_FIELD_NUMBER: builtins.int
-    COLUMN_START_FIELD_NUMBER: builtins.int
-    COLUMN_STOP_FIELD_NUMBER: builtins.int
-    row_start: builtins.int
+    ROW_START_FIELD_NUMBER: _builtins.int
+    ROW_STOP_FIELD_NUMBER: _builtins.int
+    COLUMN_START_FIELD_NUMBER: _builtins.int
+    COLUMN_STOP_FIELD_NUMBER: _builtins.int
+    row_start: _builtins.int
     """The first row."""
-    row_stop: builtins.int
+    row_stop: _builtins.int
     """The row after the last."""
-    column_start: builtins.int
+    column_start: _builtins.int
     """The first column."""
-    column_stop: builtins.int
+    column_stop: _builtins.int
     """The column after the last."""
     def __init__(
         self,
         *,
-        row_start: builtins.int = ...,
-        row_stop: builtins.int = ...,
-        column_start: builtins.int = ...,
-        column_stop: builtins.int = ...,
+        row_start: _builtins.int = ...,
+        row_stop: _builtins.int = ...,
+        column_start: _builtins.int = ...,
+        column_stop: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["column_start", b"column_start", "column_stop", b"column_stop", "row_start", b"row_start", "row_stop", b"row_stop"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["column_start", b"column_start", "column_stop", b"column_stop", "row_start", b"row_start", "row_stop", b"row_stop"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Box = Box
+Global___Box: _TypeAlias = Box  # noqa: Y015
 
-@typing.final
-class Image(google.protobuf.message.Message):
+@_typing.final
+class Image(_message.Message):
     """An array, or a file that the server decodes."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    TENSOR_FIELD_NUMBER: builtins.int
-    FILE_FIELD_NUMBER: builtins.int
-    file: builtins.bytes
+    TENSOR_FIELD_NUMBER: _builtins.int
+    FILE_FIELD_NUMBER: _builtins.int
+    file: _builtins.bytes
     """The bytes of a PNG, JPEG, TIFF, .npy, .mat, raw MSTAR or SICD file."""
-    @property
-    def tensor(self) -> global___Tensor:
+    @_builtins.property
+    def tensor(self) -> Global___Tensor:
         """Height × width, or height × width × channels."""
 
     def __init__(
         self,
         *,
-        tensor: global___Tensor | None = ...,
-        file: builtins.bytes = ...,
+        tensor: Global___Tensor | None = ...,
+        file: _builtins.bytes = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["file", b"file", "source", b"source", "tensor", b"tensor"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["file", b"file", "source", b"source", "tensor", b"tensor"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["source", b"source"]) -> typing.Literal["tensor", "file"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "source", b"source", "tensor", b"tensor"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "source", b"source", "tensor", b"tensor"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_source: _TypeAlias = _typing.Literal["tensor", "file"]  # noqa: Y015
+    _WhichOneofArgType_source: _TypeAlias = _typing.Literal["source", b"source"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_source) -> _WhichOneofReturnType_source | None: ...
 
-global___Image = Image
+Global___Image: _TypeAlias = Image  # noqa: Y015
 
-@typing.final
-class Region(google.protobuf.message.Message):
+@_typing.final
+class Region(_message.Message):
     """Named parts of the image, in the coordinates of the image as sent."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    @typing.final
-    class LabelsEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.int
-        value: builtins.str
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        value: _builtins.str
         def __init__(
             self,
             *,
-            key: builtins.int = ...,
-            value: builtins.str = ...,
+            key: _builtins.int = ...,
+            value: _builtins.str = ...,
         ) -> None: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    IMAGE_FIELD_NUMBER: builtins.int
-    BOXES_FIELD_NUMBER: builtins.int
-    LABELS_FIELD_NUMBER: builtins.int
-    SEGMENT_FIELD_NUMBER: builtins.int
-    segment: builtins.bool
+    IMAGE_FIELD_NUMBER: _builtins.int
+    BOXES_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    SEGMENT_FIELD_NUMBER: _builtins.int
+    segment: _builtins.bool
     """In place of either: find the vehicle and its shadow in a SAR chip."""
-    @property
-    def image(self) -> global___Image:
+    @_builtins.property
+    def image(self) -> Global___Image:
         """A boolean mask, a label image, or the bytes of a VOC XML file."""
 
-    @property
-    def boxes(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Box]:
+    @_builtins.property
+    def boxes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Box]:
         """In place of `image`: boxes that together mark the target."""
 
-    @property
-    def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.int, builtins.str]:
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.int, _builtins.str]:
         """The name of each value of a label image. By default 0 is clutter, 1 target and 2 shadow."""
 
     def __init__(
         self,
         *,
-        image: global___Image | None = ...,
-        boxes: collections.abc.Iterable[global___Box] | None = ...,
-        labels: collections.abc.Mapping[builtins.int, builtins.str] | None = ...,
-        segment: builtins.bool = ...,
+        image: Global___Image | None = ...,
+        boxes: _abc.Iterable[Global___Box] | None = ...,
+        labels: _abc.Mapping[_builtins.int, _builtins.str] | None = ...,
+        segment: _builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["image", b"image"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["boxes", b"boxes", "image", b"image", "labels", b"labels", "segment", b"segment"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["image", b"image"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["boxes", b"boxes", "image", b"image", "labels", b"labels", "segment", b"segment"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Region = Region
+Global___Region: _TypeAlias = Region  # noqa: Y015
 
-@typing.final
-class Segments(google.protobuf.message.Message):
+@_typing.final
+class Segments(_message.Message):
     """The parts of the image to rank, with auto or lime."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    IMAGE_FIELD_NUMBER: builtins.int
-    SCATTERERS_FIELD_NUMBER: builtins.int
-    scatterers: builtins.bool
+    IMAGE_FIELD_NUMBER: _builtins.int
+    SCATTERERS_FIELD_NUMBER: _builtins.int
+    scatterers: _builtins.bool
     """The chip's scattering centres."""
-    @property
-    def image(self) -> global___Image:
+    @_builtins.property
+    def image(self) -> Global___Image:
         """A label image of the image's size. Each of its values is a segment."""
 
     def __init__(
         self,
         *,
-        image: global___Image | None = ...,
-        scatterers: builtins.bool = ...,
+        image: Global___Image | None = ...,
+        scatterers: _builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["image", b"image", "scatterers", b"scatterers", "source", b"source"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["image", b"image", "scatterers", b"scatterers", "source", b"source"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["source", b"source"]) -> typing.Literal["image", "scatterers"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "scatterers", b"scatterers", "source", b"source"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "scatterers", b"scatterers", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_source: _TypeAlias = _typing.Literal["image", "scatterers"]  # noqa: Y015
+    _WhichOneofArgType_source: _TypeAlias = _typing.Literal["source", b"source"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_source) -> _WhichOneofReturnType_source | None: ...
 
-global___Segments = Segments
+Global___Segments: _TypeAlias = Segments  # noqa: Y015
 
-@typing.final
-class Detection(google.protobuf.message.Message):
+@_typing.final
+class Detection(_message.Message):
     """What a detector found, or what a caller thinks that it should have."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    BOX_FIELD_NUMBER: builtins.int
-    LABEL_FIELD_NUMBER: builtins.int
-    SCORE_FIELD_NUMBER: builtins.int
-    CLASS_INDEX_FIELD_NUMBER: builtins.int
-    XYXY_FIELD_NUMBER: builtins.int
-    label: builtins.str
+    BOX_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    CLASS_INDEX_FIELD_NUMBER: _builtins.int
+    XYXY_FIELD_NUMBER: _builtins.int
+    label: _builtins.str
     """Its class. A target that names none takes the class that the detector favours in the box."""
-    score: builtins.float
+    score: _builtins.float
     """The detector's confidence. A target needs none."""
-    class_index: builtins.int
+    class_index: _builtins.int
     """Its class, by index."""
-    @property
-    def box(self) -> global___Box:
+    @_builtins.property
+    def box(self) -> Global___Box:
         """In the image as sent."""
 
-    @property
-    def xyxy(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+    @_builtins.property
+    def xyxy(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The box's left, top, right and bottom, unrounded. A target needs none."""
 
     def __init__(
         self,
         *,
-        box: global___Box | None = ...,
-        label: builtins.str | None = ...,
-        score: builtins.float | None = ...,
-        class_index: builtins.int | None = ...,
-        xyxy: collections.abc.Iterable[builtins.float] | None = ...,
+        box: Global___Box | None = ...,
+        label: _builtins.str | None = ...,
+        score: _builtins.float | None = ...,
+        class_index: _builtins.int | None = ...,
+        xyxy: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_class_index", b"_class_index", "_label", b"_label", "_score", b"_score", "box", b"box", "class_index", b"class_index", "label", b"label", "score", b"score"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_class_index", b"_class_index", "_label", b"_label", "_score", b"_score", "box", b"box", "class_index", b"class_index", "label", b"label", "score", b"score", "xyxy", b"xyxy"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_class_index", b"_class_index"]) -> typing.Literal["class_index"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_label", b"_label"]) -> typing.Literal["label"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_score", b"_score"]) -> typing.Literal["score"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_class_index", b"_class_index", "_label", b"_label", "_score", b"_score", "box", b"box", "class_index", b"class_index", "label", b"label", "score", b"score"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_class_index", b"_class_index", "_label", b"_label", "_score", b"_score", "box", b"box", "class_index", b"class_index", "label", b"label", "score", b"score", "xyxy", b"xyxy"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__class_index: _TypeAlias = _typing.Literal["class_index"]  # noqa: Y015
+    _WhichOneofArgType__class_index: _TypeAlias = _typing.Literal["_class_index", b"_class_index"]  # noqa: Y015
+    _WhichOneofReturnType__label: _TypeAlias = _typing.Literal["label"]  # noqa: Y015
+    _WhichOneofArgType__label: _TypeAlias = _typing.Literal["_label", b"_label"]  # noqa: Y015
+    _WhichOneofReturnType__score: _TypeAlias = _typing.Literal["score"]  # noqa: Y015
+    _WhichOneofArgType__score: _TypeAlias = _typing.Literal["_score", b"_score"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__class_index) -> _WhichOneofReturnType__class_index | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__label) -> _WhichOneofReturnType__label | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__score) -> _WhichOneofReturnType__score | None: ...
 
-global___Detection = Detection
+Global___Detection: _TypeAlias = Detection  # noqa: Y015
 
-@typing.final
-class Target(google.protobuf.message.Message):
+@_typing.final
+class Target(_message.Message):
     """A class, or a group of classes that is scored as the probability of any of them. For a detector, that stands for its
     strongest detection.
     """
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    INDICES_FIELD_NUMBER: builtins.int
-    LABELS_FIELD_NUMBER: builtins.int
-    DETECTION_FIELD_NUMBER: builtins.int
-    @property
-    def indices(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+    INDICES_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    DETECTION_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def indices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Classes by index."""
 
-    @property
-    def labels(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Classes by label."""
 
-    @property
-    def detection(self) -> global___Detection:
+    @_builtins.property
+    def detection(self) -> Global___Detection:
         """In their place, for a detector."""
 
     def __init__(
         self,
         *,
-        indices: collections.abc.Iterable[builtins.int] | None = ...,
-        labels: collections.abc.Iterable[builtins.str] | None = ...,
-        detection: global___Detection | None = ...,
+        indices: _abc.Iterable[_builtins.int] | None = ...,
+        labels: _abc.Iterable[_builtins.str] | None = ...,
+        detection: Global___Detection | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["detection", b"detection"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["detection", b"detection", "indices", b"indices", "labels", b"labels"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["detection", b"detection"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detection", b"detection", "indices", b"indices", "labels", b"labels"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Target = Target
+Global___Target: _TypeAlias = Target  # noqa: Y015
 
-@typing.final
-class Method(google.protobuf.message.Message):
+@_typing.final
+class Method(_message.Message):
     """A method and its options. What is left out takes the method's default."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    MASKS_FIELD_NUMBER: builtins.int
-    FILL_FIELD_NUMBER: builtins.int
-    SEED_FIELD_NUMBER: builtins.int
-    ESTIMATOR_FIELD_NUMBER: builtins.int
-    OPTIONS_FIELD_NUMBER: builtins.int
-    TIME_BUDGET_FIELD_NUMBER: builtins.int
-    MIN_STABILITY_FIELD_NUMBER: builtins.int
-    STANDARD_ERROR_FIELD_NUMBER: builtins.int
-    name: builtins.str
+    NAME_FIELD_NUMBER: _builtins.int
+    MASKS_FIELD_NUMBER: _builtins.int
+    FILL_FIELD_NUMBER: _builtins.int
+    SEED_FIELD_NUMBER: _builtins.int
+    ESTIMATOR_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    TIME_BUDGET_FIELD_NUMBER: _builtins.int
+    MIN_STABILITY_FIELD_NUMBER: _builtins.int
+    STANDARD_ERROR_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
     """A name that ListModels gives."""
-    masks: builtins.int
+    masks: _builtins.int
     """How many masked images to score."""
-    fill: builtins.str
+    fill: _builtins.str
     """What shows where a mask hides the image: zero, black, blur, speckle, clutter, ground or cloud."""
-    seed: builtins.int
+    seed: _builtins.int
     """The same seed gives the same map."""
-    estimator: builtins.str
+    estimator: _builtins.str
     """"centred", or "paper" for the formula as printed."""
-    time_budget: builtins.float
+    time_budget: _builtins.float
     """Answer with the best map so far after this many seconds."""
-    min_stability: builtins.float
+    min_stability: _builtins.float
     """Stop once every map's stability has reached this, between 0 and 1."""
-    standard_error: builtins.bool
+    standard_error: _builtins.bool
     """Also send each pixel's standard error."""
-    @property
-    def options(self) -> google.protobuf.struct_pb2.Struct:
+    @_builtins.property
+    def options(self) -> _struct_pb2.Struct:
         """The method's other options, such as {"grid": 10}."""
 
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        masks: builtins.int | None = ...,
-        fill: builtins.str | None = ...,
-        seed: builtins.int | None = ...,
-        estimator: builtins.str | None = ...,
-        options: google.protobuf.struct_pb2.Struct | None = ...,
-        time_budget: builtins.float | None = ...,
-        min_stability: builtins.float | None = ...,
-        standard_error: builtins.bool | None = ...,
+        name: _builtins.str = ...,
+        masks: _builtins.int | None = ...,
+        fill: _builtins.str | None = ...,
+        seed: _builtins.int | None = ...,
+        estimator: _builtins.str | None = ...,
+        options: _struct_pb2.Struct | None = ...,
+        time_budget: _builtins.float | None = ...,
+        min_stability: _builtins.float | None = ...,
+        standard_error: _builtins.bool | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_estimator", b"_estimator", "_fill", b"_fill", "_masks", b"_masks", "_min_stability", b"_min_stability", "_seed", b"_seed", "_standard_error", b"_standard_error", "_time_budget", b"_time_budget", "estimator", b"estimator", "fill", b"fill", "masks", b"masks", "min_stability", b"min_stability", "options", b"options", "seed", b"seed", "standard_error", b"standard_error", "time_budget", b"time_budget"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_estimator", b"_estimator", "_fill", b"_fill", "_masks", b"_masks", "_min_stability", b"_min_stability", "_seed", b"_seed", "_standard_error", b"_standard_error", "_time_budget", b"_time_budget", "estimator", b"estimator", "fill", b"fill", "masks", b"masks", "min_stability", b"min_stability", "name", b"name", "options", b"options", "seed", b"seed", "standard_error", b"standard_error", "time_budget", b"time_budget"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_estimator", b"_estimator"]) -> typing.Literal["estimator"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_fill", b"_fill"]) -> typing.Literal["fill"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_masks", b"_masks"]) -> typing.Literal["masks"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_min_stability", b"_min_stability"]) -> typing.Literal["min_stability"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_standard_error", b"_standard_error"]) -> typing.Literal["standard_error"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_time_budget", b"_time_budget"]) -> typing.Literal["time_budget"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_estimator", b"_estimator", "_fill", b"_fill", "_masks", b"_masks", "_min_stability", b"_min_stability", "_seed", b"_seed", "_standard_error", b"_standard_error", "_time_budget", b"_time_budget", "estimator", b"estimator", "fill", b"fill", "masks", b"masks", "min_stability", b"min_stability", "options", b"options", "seed", b"seed", "standard_error", b"standard_error", "time_budget", b"time_budget"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_estimator", b"_estimator", "_fill", b"_fill", "_masks", b"_masks", "_min_stability", b"_min_stability", "_seed", b"_seed", "_standard_error", b"_standard_error", "_time_budget", b"_time_budget", "estimator", b"estimator", "fill", b"fill", "masks", b"masks", "min_stability", b"min_stability", "name", b"name", "options", b"options", "seed", b"seed", "standard_error", b"standard_error", "time_budget", b"time_budget"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__estimator: _TypeAlias = _typing.Literal["estimator"]  # noqa: Y015
+    _WhichOneofArgType__estimator: _TypeAlias = _typing.Literal["_estimator", b"_estimator"]  # noqa: Y015
+    _WhichOneofReturnType__fill: _TypeAlias = _typing.Literal["fill"]  # noqa: Y015
+    _WhichOneofArgType__fill: _TypeAlias = _typing.Literal["_fill", b"_fill"]  # noqa: Y015
+    _WhichOneofReturnType__masks: _TypeAlias = _typing.Literal["masks"]  # noqa: Y015
+    _WhichOneofArgType__masks: _TypeAlias = _typing.Literal["_masks", b"_masks"]  # noqa: Y015
+    _WhichOneofReturnType__min_stability: _TypeAlias = _typing.Literal["min_stability"]  # noqa: Y015
+    _WhichOneofArgType__min_stability: _TypeAlias = _typing.Literal["_min_stability", b"_min_stability"]  # noqa: Y015
+    _WhichOneofReturnType__seed: _TypeAlias = _typing.Literal["seed"]  # noqa: Y015
+    _WhichOneofArgType__seed: _TypeAlias = _typing.Literal["_seed", b"_seed"]  # noqa: Y015
+    _WhichOneofReturnType__standard_error: _TypeAlias = _typing.Literal["standard_error"]  # noqa: Y015
+    _WhichOneofArgType__standard_error: _TypeAlias = _typing.Literal["_standard_error", b"_standard_error"]  # noqa: Y015
+    _WhichOneofReturnType__time_budget: _TypeAlias = _typing.Literal["time_budget"]  # noqa: Y015
+    _WhichOneofArgType__time_budget: _TypeAlias = _typing.Literal["_time_budget", b"_time_budget"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__estimator) -> _WhichOneofReturnType__estimator | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__fill) -> _WhichOneofReturnType__fill | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__masks) -> _WhichOneofReturnType__masks | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min_stability) -> _WhichOneofReturnType__min_stability | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__seed) -> _WhichOneofReturnType__seed | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__standard_error) -> _WhichOneofReturnType__standard_error | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__time_budget) -> _WhichOneofReturnType__time_budget | None: ...
 
-global___Method = Method
+Global___Method: _TypeAlias = Method  # noqa: Y015
 
-@typing.final
-class Provenance(google.protobuf.message.Message):
+@_typing.final
+class Provenance(_message.Message):
     """What made a result."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MODEL_FIELD_NUMBER: builtins.int
-    MODEL_DIGEST_FIELD_NUMBER: builtins.int
-    DEVICE_FIELD_NUMBER: builtins.int
-    PRECISION_FIELD_NUMBER: builtins.int
-    VERSION_FIELD_NUMBER: builtins.int
-    CONVERSION_FIELD_NUMBER: builtins.int
-    model: builtins.str
+    MODEL_FIELD_NUMBER: _builtins.int
+    MODEL_DIGEST_FIELD_NUMBER: _builtins.int
+    DEVICE_FIELD_NUMBER: _builtins.int
+    PRECISION_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    CONVERSION_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
     """The model's name."""
-    model_digest: builtins.str
+    model_digest: _builtins.str
     """A SHA-256 over the model's weights and its contract."""
-    device: builtins.str
+    device: _builtins.str
     """"cpu", "cuda" or "remote"."""
-    precision: builtins.str
+    precision: _builtins.str
     """The arithmetic of the model, such as "float32"."""
-    version: builtins.str
+    version: _builtins.str
     """Masklight's version."""
-    @property
-    def conversion(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def conversion(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The steps from the image as sent to the model's input."""
 
     def __init__(
         self,
         *,
-        model: builtins.str = ...,
-        model_digest: builtins.str = ...,
-        device: builtins.str = ...,
-        precision: builtins.str = ...,
-        version: builtins.str = ...,
-        conversion: collections.abc.Iterable[builtins.str] | None = ...,
+        model: _builtins.str = ...,
+        model_digest: _builtins.str = ...,
+        device: _builtins.str = ...,
+        precision: _builtins.str = ...,
+        version: _builtins.str = ...,
+        conversion: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["conversion", b"conversion", "device", b"device", "model", b"model", "model_digest", b"model_digest", "precision", b"precision", "version", b"version"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversion", b"conversion", "device", b"device", "model", b"model", "model_digest", b"model_digest", "precision", b"precision", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Provenance = Provenance
+Global___Provenance: _TypeAlias = Provenance  # noqa: Y015
 
-@typing.final
-class Progress(google.protobuf.message.Message):
+@_typing.final
+class Progress(_message.Message):
     """How far a call has come."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    DONE_FIELD_NUMBER: builtins.int
-    PLANNED_FIELD_NUMBER: builtins.int
-    done: builtins.int
+    DONE_FIELD_NUMBER: _builtins.int
+    PLANNED_FIELD_NUMBER: _builtins.int
+    done: _builtins.int
     """Images scored."""
-    planned: builtins.int
+    planned: _builtins.int
     """Images planned so far. It grows when a call begins another stage."""
     def __init__(
         self,
         *,
-        done: builtins.int = ...,
-        planned: builtins.int = ...,
+        done: _builtins.int = ...,
+        planned: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["done", b"done", "planned", b"planned"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["done", b"done", "planned", b"planned"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Progress = Progress
+Global___Progress: _TypeAlias = Progress  # noqa: Y015
 
-@typing.final
-class ExplainRequest(google.protobuf.message.Message):
+@_typing.final
+class ExplainRequest(_message.Message):
     """What to explain."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MODEL_FIELD_NUMBER: builtins.int
-    IMAGE_FIELD_NUMBER: builtins.int
-    INPUT_FIELD_NUMBER: builtins.int
-    WINDOW_FIELD_NUMBER: builtins.int
-    REGION_FIELD_NUMBER: builtins.int
-    MODEL_DIGEST_FIELD_NUMBER: builtins.int
-    TARGETS_FIELD_NUMBER: builtins.int
-    METHOD_FIELD_NUMBER: builtins.int
-    VERSUS_FIELD_NUMBER: builtins.int
-    SEGMENTS_FIELD_NUMBER: builtins.int
-    model: builtins.str
+    MODEL_FIELD_NUMBER: _builtins.int
+    IMAGE_FIELD_NUMBER: _builtins.int
+    INPUT_FIELD_NUMBER: _builtins.int
+    WINDOW_FIELD_NUMBER: _builtins.int
+    REGION_FIELD_NUMBER: _builtins.int
+    MODEL_DIGEST_FIELD_NUMBER: _builtins.int
+    TARGETS_FIELD_NUMBER: _builtins.int
+    METHOD_FIELD_NUMBER: _builtins.int
+    VERSUS_FIELD_NUMBER: _builtins.int
+    SEGMENTS_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
     """The name of a served model."""
-    input: builtins.str
+    input: _builtins.str
     """What the image holds: "pixels", "radar" or "model". By default radar if it is complex, else pixels."""
-    model_digest: builtins.str
+    model_digest: _builtins.str
     """Refuse the call unless the model has this digest."""
-    @property
-    def image(self) -> global___Image:
+    @_builtins.property
+    def image(self) -> Global___Image:
         """The image."""
 
-    @property
-    def window(self) -> global___Box:
+    @_builtins.property
+    def window(self) -> Global___Box:
         """The chip to take out of a larger scene."""
 
-    @property
-    def region(self) -> global___Region:
+    @_builtins.property
+    def region(self) -> Global___Region:
         """Where the objects are, for the evidence shares and so that the clutter fill can avoid them."""
 
-    @property
-    def targets(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Target]:
+    @_builtins.property
+    def targets(self) -> _containers.RepeatedCompositeFieldContainer[Global___Target]:
         """One map is made for each. By default the top class."""
 
-    @property
-    def method(self) -> global___Method:
+    @_builtins.property
+    def method(self) -> Global___Method:
         """How to make the maps."""
 
-    @property
-    def versus(self) -> global___Target:
+    @_builtins.property
+    def versus(self) -> Global___Target:
         """Explain the log-ratio of each target's probability to this one's."""
 
-    @property
-    def segments(self) -> global___Segments:
+    @_builtins.property
+    def segments(self) -> Global___Segments:
         """Mask these rather than the method's own fragments, and rank them."""
 
     def __init__(
         self,
         *,
-        model: builtins.str = ...,
-        image: global___Image | None = ...,
-        input: builtins.str | None = ...,
-        window: global___Box | None = ...,
-        region: global___Region | None = ...,
-        model_digest: builtins.str | None = ...,
-        targets: collections.abc.Iterable[global___Target] | None = ...,
-        method: global___Method | None = ...,
-        versus: global___Target | None = ...,
-        segments: global___Segments | None = ...,
+        model: _builtins.str = ...,
+        image: Global___Image | None = ...,
+        input: _builtins.str | None = ...,
+        window: Global___Box | None = ...,
+        region: Global___Region | None = ...,
+        model_digest: _builtins.str | None = ...,
+        targets: _abc.Iterable[Global___Target] | None = ...,
+        method: Global___Method | None = ...,
+        versus: Global___Target | None = ...,
+        segments: Global___Segments | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_input", b"_input", "_model_digest", b"_model_digest", "image", b"image", "input", b"input", "method", b"method", "model_digest", b"model_digest", "region", b"region", "segments", b"segments", "versus", b"versus", "window", b"window"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_input", b"_input", "_model_digest", b"_model_digest", "image", b"image", "input", b"input", "method", b"method", "model", b"model", "model_digest", b"model_digest", "region", b"region", "segments", b"segments", "targets", b"targets", "versus", b"versus", "window", b"window"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_input", b"_input"]) -> typing.Literal["input"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_model_digest", b"_model_digest"]) -> typing.Literal["model_digest"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_input", b"_input", "_model_digest", b"_model_digest", "image", b"image", "input", b"input", "method", b"method", "model_digest", b"model_digest", "region", b"region", "segments", b"segments", "versus", b"versus", "window", b"window"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_input", b"_input", "_model_digest", b"_model_digest", "image", b"image", "input", b"input", "method", b"method", "model", b"model", "model_digest", b"model_digest", "region", b"region", "segments", b"segments", "targets", b"targets", "versus", b"versus", "window", b"window"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__input: _TypeAlias = _typing.Literal["input"]  # noqa: Y015
+    _WhichOneofArgType__input: _TypeAlias = _typing.Literal["_input", b"_input"]  # noqa: Y015
+    _WhichOneofReturnType__model_digest: _TypeAlias = _typing.Literal["model_digest"]  # noqa: Y015
+    _WhichOneofArgType__model_digest: _TypeAlias = _typing.Literal["_model_digest", b"_model_digest"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__input) -> _WhichOneofReturnType__input | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__model_digest) -> _WhichOneofReturnType__model_digest | None: ...
 
-global___ExplainRequest = ExplainRequest
+Global___ExplainRequest: _TypeAlias = ExplainRequest  # noqa: Y015
 
-@typing.final
-class Backdrop(google.protobuf.message.Message):
+@_typing.final
+class Backdrop(_message.Message):
     """What a figure draws under a map: the image, or its window, at no more than 512 pixels a side."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PICTURE_FIELD_NUMBER: builtins.int
-    REGIONS_FIELD_NUMBER: builtins.int
-    REGION_NAMES_FIELD_NUMBER: builtins.int
-    WINDOW_FIELD_NUMBER: builtins.int
-    @property
-    def picture(self) -> global___Tensor:
+    PICTURE_FIELD_NUMBER: _builtins.int
+    REGIONS_FIELD_NUMBER: _builtins.int
+    REGION_NAMES_FIELD_NUMBER: _builtins.int
+    WINDOW_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def picture(self) -> Global___Tensor:
         """uint8, grey or RGB."""
 
-    @property
-    def regions(self) -> global___Tensor:
+    @_builtins.property
+    def regions(self) -> Global___Tensor:
         """With a region: uint8, of the picture's size. 0 is no object, and any other value 1 + an index into the names."""
 
-    @property
-    def region_names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def region_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of the objects."""
 
-    @property
-    def window(self) -> global___Box:
+    @_builtins.property
+    def window(self) -> Global___Box:
         """Where the picture lies in the image as sent."""
 
     def __init__(
         self,
         *,
-        picture: global___Tensor | None = ...,
-        regions: global___Tensor | None = ...,
-        region_names: collections.abc.Iterable[builtins.str] | None = ...,
-        window: global___Box | None = ...,
+        picture: Global___Tensor | None = ...,
+        regions: Global___Tensor | None = ...,
+        region_names: _abc.Iterable[_builtins.str] | None = ...,
+        window: Global___Box | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["picture", b"picture", "regions", b"regions", "window", b"window"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["picture", b"picture", "region_names", b"region_names", "regions", b"regions", "window", b"window"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["picture", b"picture", "regions", b"regions", "window", b"window"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["picture", b"picture", "region_names", b"region_names", "regions", b"regions", "window", b"window"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Backdrop = Backdrop
+Global___Backdrop: _TypeAlias = Backdrop  # noqa: Y015
 
-@typing.final
-class Segment(google.protobuf.message.Message):
+@_typing.final
+class Segment(_message.Message):
     """One of the caller's segments, or a scatterer."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    LABEL_FIELD_NUMBER: builtins.int
-    ROW_FIELD_NUMBER: builtins.int
-    COLUMN_FIELD_NUMBER: builtins.int
-    EFFECT_FIELD_NUMBER: builtins.int
-    INTERVAL_FIELD_NUMBER: builtins.int
-    label: builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    ROW_FIELD_NUMBER: _builtins.int
+    COLUMN_FIELD_NUMBER: _builtins.int
+    EFFECT_FIELD_NUMBER: _builtins.int
+    INTERVAL_FIELD_NUMBER: _builtins.int
+    label: _builtins.int
     """Its value in the label image. Scatterers are numbered from 1, the brightest first."""
-    row: builtins.float
+    row: _builtins.float
     """Of its centre, or of a scatterer's peak, in the map."""
-    column: builtins.float
+    column: _builtins.float
     """Likewise."""
-    effect: builtins.float
+    effect: _builtins.float
     """What keeping it adds to the log-odds (auto) or to the score (lime)."""
-    @property
-    def interval(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+    @_builtins.property
+    def interval(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The two ends of the effect's 95% interval. Infinite if unknown."""
 
     def __init__(
         self,
         *,
-        label: builtins.int = ...,
-        row: builtins.float = ...,
-        column: builtins.float = ...,
-        effect: builtins.float = ...,
-        interval: collections.abc.Iterable[builtins.float] | None = ...,
+        label: _builtins.int = ...,
+        row: _builtins.float = ...,
+        column: _builtins.float = ...,
+        effect: _builtins.float = ...,
+        interval: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["column", b"column", "effect", b"effect", "interval", b"interval", "label", b"label", "row", b"row"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["column", b"column", "effect", b"effect", "interval", b"interval", "label", b"label", "row", b"row"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Segment = Segment
+Global___Segment: _TypeAlias = Segment  # noqa: Y015
 
-@typing.final
-class Explanation(google.protobuf.message.Message):
+@_typing.final
+class Explanation(_message.Message):
     """A saliency map for one target."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    @typing.final
-    class EvidenceShareEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    @_typing.final
+    class EvidenceShareEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.str
-        value: builtins.float
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
         def __init__(
             self,
             *,
-            key: builtins.str = ...,
-            value: builtins.float = ...,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
         ) -> None: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    @typing.final
-    class AreaShareEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    @_typing.final
+    class AreaShareEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.str
-        value: builtins.float
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
         def __init__(
             self,
             *,
-            key: builtins.str = ...,
-            value: builtins.float = ...,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
         ) -> None: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    SALIENCY_FIELD_NUMBER: builtins.int
-    TARGET_FIELD_NUMBER: builtins.int
-    LABEL_FIELD_NUMBER: builtins.int
-    SCORE_FIELD_NUMBER: builtins.int
-    TOP_LABEL_FIELD_NUMBER: builtins.int
-    TOP_SCORE_FIELD_NUMBER: builtins.int
-    METHOD_FIELD_NUMBER: builtins.int
-    OPTIONS_FIELD_NUMBER: builtins.int
-    DETAILS_FIELD_NUMBER: builtins.int
-    FORWARDS_FIELD_NUMBER: builtins.int
-    WARNINGS_FIELD_NUMBER: builtins.int
-    PROVENANCE_FIELD_NUMBER: builtins.int
-    STABILITY_FIELD_NUMBER: builtins.int
-    STANDARD_ERROR_FIELD_NUMBER: builtins.int
-    INFORMATIVE_FIELD_NUMBER: builtins.int
-    SEEN_FIELD_NUMBER: builtins.int
-    EVIDENCE_SHARE_FIELD_NUMBER: builtins.int
-    AREA_SHARE_FIELD_NUMBER: builtins.int
-    BACKDROP_FIELD_NUMBER: builtins.int
-    VERSUS_FIELD_NUMBER: builtins.int
-    RANKED_FIELD_NUMBER: builtins.int
-    DETECTION_FIELD_NUMBER: builtins.int
-    label: builtins.str
+    SALIENCY_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    TOP_LABEL_FIELD_NUMBER: _builtins.int
+    TOP_SCORE_FIELD_NUMBER: _builtins.int
+    METHOD_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    DETAILS_FIELD_NUMBER: _builtins.int
+    FORWARDS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    PROVENANCE_FIELD_NUMBER: _builtins.int
+    STABILITY_FIELD_NUMBER: _builtins.int
+    STANDARD_ERROR_FIELD_NUMBER: _builtins.int
+    INFORMATIVE_FIELD_NUMBER: _builtins.int
+    SEEN_FIELD_NUMBER: _builtins.int
+    EVIDENCE_SHARE_FIELD_NUMBER: _builtins.int
+    AREA_SHARE_FIELD_NUMBER: _builtins.int
+    BACKDROP_FIELD_NUMBER: _builtins.int
+    VERSUS_FIELD_NUMBER: _builtins.int
+    RANKED_FIELD_NUMBER: _builtins.int
+    DETECTION_FIELD_NUMBER: _builtins.int
+    label: _builtins.str
     """The target's label. A group's labels are joined by "+"."""
-    score: builtins.float
+    score: _builtins.float
     """The target's probability on the image itself."""
-    top_label: builtins.str
+    top_label: _builtins.str
     """The label of the model's top class."""
-    top_score: builtins.float
+    top_score: _builtins.float
     """The top class's probability."""
-    method: builtins.str
+    method: _builtins.str
     """The method's name."""
-    forwards: builtins.int
+    forwards: _builtins.int
     """How many images went through the model for the call."""
-    stability: builtins.float
+    stability: _builtins.float
     """The expected correlation with the map that another seed would give, from 0 to 1. 0, with a warning, if unknown."""
-    informative: builtins.bool
+    informative: _builtins.bool
     """False if the score hardly moved under masking, or the map is flat."""
-    versus: builtins.str
+    versus: _builtins.str
     """The label of the class that the target was set against."""
-    @property
-    def saliency(self) -> global___Tensor:
+    @_builtins.property
+    def saliency(self) -> Global___Tensor:
         """float32, of the image's or its window's size. Positive is evidence for the target, negative against, zero no effect."""
 
-    @property
-    def target(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+    @_builtins.property
+    def target(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The target's class, or the classes of a group."""
 
-    @property
-    def options(self) -> google.protobuf.struct_pb2.Struct:
+    @_builtins.property
+    def options(self) -> _struct_pb2.Struct:
         """Every option of the method, as resolved."""
 
-    @property
-    def details(self) -> google.protobuf.struct_pb2.Struct:
+    @_builtins.property
+    def details(self) -> _struct_pb2.Struct:
         """What else the method found, such as C-RISE's cluster sizes."""
 
-    @property
-    def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Reasons to doubt the result."""
 
-    @property
-    def provenance(self) -> global___Provenance:
+    @_builtins.property
+    def provenance(self) -> Global___Provenance:
         """What made the result."""
 
-    @property
-    def standard_error(self) -> global___Tensor:
+    @_builtins.property
+    def standard_error(self) -> Global___Tensor:
         """On request: float32, of the map's size. Infinite if unknown."""
 
-    @property
-    def seen(self) -> global___Box:
+    @_builtins.property
+    def seen(self) -> Global___Box:
         """The part of the map that the model saw. The rest is zero."""
 
-    @property
-    def evidence_share(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+    @_builtins.property
+    def evidence_share(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """With a region: the share of the map's positive part in each named region."""
 
-    @property
-    def area_share(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+    @_builtins.property
+    def area_share(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """With a region: each named region's share of the pixels that the model sees."""
 
-    @property
-    def backdrop(self) -> global___Backdrop:
+    @_builtins.property
+    def backdrop(self) -> Global___Backdrop:
         """For figures."""
 
-    @property
-    def ranked(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Segment]:
+    @_builtins.property
+    def ranked(self) -> _containers.RepeatedCompositeFieldContainer[Global___Segment]:
         """With segments: the strongest evidence for the target first."""
 
-    @property
-    def detection(self) -> global___Detection:
+    @_builtins.property
+    def detection(self) -> Global___Detection:
         """For a detector: the target."""
 
     def __init__(
         self,
         *,
-        saliency: global___Tensor | None = ...,
-        target: collections.abc.Iterable[builtins.int] | None = ...,
-        label: builtins.str = ...,
-        score: builtins.float = ...,
-        top_label: builtins.str = ...,
-        top_score: builtins.float = ...,
-        method: builtins.str = ...,
-        options: google.protobuf.struct_pb2.Struct | None = ...,
-        details: google.protobuf.struct_pb2.Struct | None = ...,
-        forwards: builtins.int = ...,
-        warnings: collections.abc.Iterable[builtins.str] | None = ...,
-        provenance: global___Provenance | None = ...,
-        stability: builtins.float | None = ...,
-        standard_error: global___Tensor | None = ...,
-        informative: builtins.bool | None = ...,
-        seen: global___Box | None = ...,
-        evidence_share: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
-        area_share: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
-        backdrop: global___Backdrop | None = ...,
-        versus: builtins.str | None = ...,
-        ranked: collections.abc.Iterable[global___Segment] | None = ...,
-        detection: global___Detection | None = ...,
+        saliency: Global___Tensor | None = ...,
+        target: _abc.Iterable[_builtins.int] | None = ...,
+        label: _builtins.str = ...,
+        score: _builtins.float = ...,
+        top_label: _builtins.str = ...,
+        top_score: _builtins.float = ...,
+        method: _builtins.str = ...,
+        options: _struct_pb2.Struct | None = ...,
+        details: _struct_pb2.Struct | None = ...,
+        forwards: _builtins.int = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+        provenance: Global___Provenance | None = ...,
+        stability: _builtins.float | None = ...,
+        standard_error: Global___Tensor | None = ...,
+        informative: _builtins.bool | None = ...,
+        seen: Global___Box | None = ...,
+        evidence_share: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        area_share: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        backdrop: Global___Backdrop | None = ...,
+        versus: _builtins.str | None = ...,
+        ranked: _abc.Iterable[Global___Segment] | None = ...,
+        detection: Global___Detection | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_informative", b"_informative", "_stability", b"_stability", "_versus", b"_versus", "backdrop", b"backdrop", "details", b"details", "detection", b"detection", "informative", b"informative", "options", b"options", "provenance", b"provenance", "saliency", b"saliency", "seen", b"seen", "stability", b"stability", "standard_error", b"standard_error", "versus", b"versus"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_informative", b"_informative", "_stability", b"_stability", "_versus", b"_versus", "area_share", b"area_share", "backdrop", b"backdrop", "details", b"details", "detection", b"detection", "evidence_share", b"evidence_share", "forwards", b"forwards", "informative", b"informative", "label", b"label", "method", b"method", "options", b"options", "provenance", b"provenance", "ranked", b"ranked", "saliency", b"saliency", "score", b"score", "seen", b"seen", "stability", b"stability", "standard_error", b"standard_error", "target", b"target", "top_label", b"top_label", "top_score", b"top_score", "versus", b"versus", "warnings", b"warnings"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_informative", b"_informative"]) -> typing.Literal["informative"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_stability", b"_stability"]) -> typing.Literal["stability"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_versus", b"_versus"]) -> typing.Literal["versus"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_informative", b"_informative", "_stability", b"_stability", "_versus", b"_versus", "backdrop", b"backdrop", "details", b"details", "detection", b"detection", "informative", b"informative", "options", b"options", "provenance", b"provenance", "saliency", b"saliency", "seen", b"seen", "stability", b"stability", "standard_error", b"standard_error", "versus", b"versus"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_informative", b"_informative", "_stability", b"_stability", "_versus", b"_versus", "area_share", b"area_share", "backdrop", b"backdrop", "details", b"details", "detection", b"detection", "evidence_share", b"evidence_share", "forwards", b"forwards", "informative", b"informative", "label", b"label", "method", b"method", "options", b"options", "provenance", b"provenance", "ranked", b"ranked", "saliency", b"saliency", "score", b"score", "seen", b"seen", "stability", b"stability", "standard_error", b"standard_error", "target", b"target", "top_label", b"top_label", "top_score", b"top_score", "versus", b"versus", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__informative: _TypeAlias = _typing.Literal["informative"]  # noqa: Y015
+    _WhichOneofArgType__informative: _TypeAlias = _typing.Literal["_informative", b"_informative"]  # noqa: Y015
+    _WhichOneofReturnType__stability: _TypeAlias = _typing.Literal["stability"]  # noqa: Y015
+    _WhichOneofArgType__stability: _TypeAlias = _typing.Literal["_stability", b"_stability"]  # noqa: Y015
+    _WhichOneofReturnType__versus: _TypeAlias = _typing.Literal["versus"]  # noqa: Y015
+    _WhichOneofArgType__versus: _TypeAlias = _typing.Literal["_versus", b"_versus"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__informative) -> _WhichOneofReturnType__informative | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__stability) -> _WhichOneofReturnType__stability | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__versus) -> _WhichOneofReturnType__versus | None: ...
 
-global___Explanation = Explanation
+Global___Explanation: _TypeAlias = Explanation  # noqa: Y015
 
-@typing.final
-class ExplainResponse(google.protobuf.message.Message):
+@_typing.final
+class ExplainResponse(_message.Message):
     """The maps."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    EXPLANATIONS_FIELD_NUMBER: builtins.int
-    @property
-    def explanations(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Explanation]:
+    EXPLANATIONS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def explanations(self) -> _containers.RepeatedCompositeFieldContainer[Global___Explanation]:
         """One for each target, in order."""
 
     def __init__(
         self,
         *,
-        explanations: collections.abc.Iterable[global___Explanation] | None = ...,
+        explanations: _abc.Iterable[Global___Explanation] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["explanations", b"explanations"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["explanations", b"explanations"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ExplainResponse = ExplainResponse
+Global___ExplainResponse: _TypeAlias = ExplainResponse  # noqa: Y015
 
-@typing.final
-class ExplainStreamRequest(google.protobuf.message.Message):
+@_typing.final
+class ExplainStreamRequest(_message.Message):
     """What to explain, with progress."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    REQUEST_FIELD_NUMBER: builtins.int
-    PROGRESS_ONLY_FIELD_NUMBER: builtins.int
-    progress_only: builtins.bool
+    REQUEST_FIELD_NUMBER: _builtins.int
+    PROGRESS_ONLY_FIELD_NUMBER: _builtins.int
+    progress_only: _builtins.bool
     """Send no map before the answer."""
-    @property
-    def request(self) -> global___ExplainRequest:
+    @_builtins.property
+    def request(self) -> Global___ExplainRequest:
         """As for Explain."""
 
     def __init__(
         self,
         *,
-        request: global___ExplainRequest | None = ...,
-        progress_only: builtins.bool = ...,
+        request: Global___ExplainRequest | None = ...,
+        progress_only: _builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["request", b"request"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["progress_only", b"progress_only", "request", b"request"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["progress_only", b"progress_only", "request", b"request"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ExplainStreamRequest = ExplainStreamRequest
+Global___ExplainStreamRequest: _TypeAlias = ExplainStreamRequest  # noqa: Y015
 
-@typing.final
-class ExplainStreamResponse(google.protobuf.message.Message):
+@_typing.final
+class ExplainStreamResponse(_message.Message):
     """A report of progress."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PROGRESS_FIELD_NUMBER: builtins.int
-    RESPONSE_FIELD_NUMBER: builtins.int
-    @property
-    def progress(self) -> global___Progress:
+    PROGRESS_FIELD_NUMBER: _builtins.int
+    RESPONSE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def progress(self) -> Global___Progress:
         """Set in every message."""
 
-    @property
-    def response(self) -> global___ExplainResponse:
+    @_builtins.property
+    def response(self) -> Global___ExplainResponse:
         """Set when there are new maps. The last maps are the answer."""
 
     def __init__(
         self,
         *,
-        progress: global___Progress | None = ...,
-        response: global___ExplainResponse | None = ...,
+        progress: Global___Progress | None = ...,
+        response: Global___ExplainResponse | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["progress", b"progress", "response", b"response"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["progress", b"progress", "response", b"response"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["progress", b"progress", "response", b"response"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["progress", b"progress", "response", b"response"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ExplainStreamResponse = ExplainStreamResponse
+Global___ExplainStreamResponse: _TypeAlias = ExplainStreamResponse  # noqa: Y015
 
-@typing.final
-class Candidate(google.protobuf.message.Message):
+@_typing.final
+class Candidate(_message.Message):
     """A map to score: the caller's own, or a method's."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    SALIENCY_FIELD_NUMBER: builtins.int
-    METHOD_FIELD_NUMBER: builtins.int
-    name: builtins.str
+    NAME_FIELD_NUMBER: _builtins.int
+    SALIENCY_FIELD_NUMBER: _builtins.int
+    METHOD_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
     """Its name in the answer. By default "saliency", or the method's name."""
-    @property
-    def saliency(self) -> global___Image:
+    @_builtins.property
+    def saliency(self) -> Global___Image:
         """A map of the image's or its window's size."""
 
-    @property
-    def method(self) -> global___Method:
+    @_builtins.property
+    def method(self) -> Global___Method:
         """The method to make it with."""
 
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        saliency: global___Image | None = ...,
-        method: global___Method | None = ...,
+        name: _builtins.str = ...,
+        saliency: Global___Image | None = ...,
+        method: Global___Method | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["method", b"method", "saliency", b"saliency", "source", b"source"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["method", b"method", "name", b"name", "saliency", b"saliency", "source", b"source"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["source", b"source"]) -> typing.Literal["saliency", "method"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["method", b"method", "saliency", b"saliency", "source", b"source"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["method", b"method", "name", b"name", "saliency", b"saliency", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_source: _TypeAlias = _typing.Literal["saliency", "method"]  # noqa: Y015
+    _WhichOneofArgType_source: _TypeAlias = _typing.Literal["source", b"source"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_source) -> _WhichOneofReturnType_source | None: ...
 
-global___Candidate = Candidate
+Global___Candidate: _TypeAlias = Candidate  # noqa: Y015
 
-@typing.final
-class EvaluateRequest(google.protobuf.message.Message):
+@_typing.final
+class EvaluateRequest(_message.Message):
     """What to score."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MODEL_FIELD_NUMBER: builtins.int
-    IMAGE_FIELD_NUMBER: builtins.int
-    INPUT_FIELD_NUMBER: builtins.int
-    WINDOW_FIELD_NUMBER: builtins.int
-    REGION_FIELD_NUMBER: builtins.int
-    MODEL_DIGEST_FIELD_NUMBER: builtins.int
-    TARGET_FIELD_NUMBER: builtins.int
-    CANDIDATES_FIELD_NUMBER: builtins.int
-    OPTIONS_FIELD_NUMBER: builtins.int
-    VERSUS_FIELD_NUMBER: builtins.int
-    SEGMENTS_FIELD_NUMBER: builtins.int
-    model: builtins.str
+    MODEL_FIELD_NUMBER: _builtins.int
+    IMAGE_FIELD_NUMBER: _builtins.int
+    INPUT_FIELD_NUMBER: _builtins.int
+    WINDOW_FIELD_NUMBER: _builtins.int
+    REGION_FIELD_NUMBER: _builtins.int
+    MODEL_DIGEST_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    CANDIDATES_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    VERSUS_FIELD_NUMBER: _builtins.int
+    SEGMENTS_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
     """The name of a served model."""
-    input: builtins.str
+    input: _builtins.str
     """What the image holds, as in ExplainRequest."""
-    model_digest: builtins.str
+    model_digest: _builtins.str
     """Refuse the call unless the model has this digest."""
-    @property
-    def image(self) -> global___Image:
+    @_builtins.property
+    def image(self) -> Global___Image:
         """The image."""
 
-    @property
-    def window(self) -> global___Box:
+    @_builtins.property
+    def window(self) -> Global___Box:
         """The chip to take out of a larger scene."""
 
-    @property
-    def region(self) -> global___Region:
+    @_builtins.property
+    def region(self) -> Global___Region:
         """Where the objects are. Proportion, pointing, evidence share and ablation need it."""
 
-    @property
-    def target(self) -> global___Target:
+    @_builtins.property
+    def target(self) -> Global___Target:
         """The class that the maps explain. Required with a map of the caller's; otherwise the top class by default."""
 
-    @property
-    def candidates(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Candidate]:
+    @_builtins.property
+    def candidates(self) -> _containers.RepeatedCompositeFieldContainer[Global___Candidate]:
         """The maps. By default that of the default method."""
 
-    @property
-    def options(self) -> google.protobuf.struct_pb2.Struct:
+    @_builtins.property
+    def options(self) -> _struct_pb2.Struct:
         """The protocol, such as {"steps": 50, "baselines": true}, and options for every method that has them."""
 
-    @property
-    def versus(self) -> global___Target:
+    @_builtins.property
+    def versus(self) -> Global___Target:
         """As in ExplainRequest. The metrics then follow the target's share of the two probabilities."""
 
-    @property
-    def segments(self) -> global___Segments:
+    @_builtins.property
+    def segments(self) -> Global___Segments:
         """As in ExplainRequest."""
 
     def __init__(
         self,
         *,
-        model: builtins.str = ...,
-        image: global___Image | None = ...,
-        input: builtins.str | None = ...,
-        window: global___Box | None = ...,
-        region: global___Region | None = ...,
-        model_digest: builtins.str | None = ...,
-        target: global___Target | None = ...,
-        candidates: collections.abc.Iterable[global___Candidate] | None = ...,
-        options: google.protobuf.struct_pb2.Struct | None = ...,
-        versus: global___Target | None = ...,
-        segments: global___Segments | None = ...,
+        model: _builtins.str = ...,
+        image: Global___Image | None = ...,
+        input: _builtins.str | None = ...,
+        window: Global___Box | None = ...,
+        region: Global___Region | None = ...,
+        model_digest: _builtins.str | None = ...,
+        target: Global___Target | None = ...,
+        candidates: _abc.Iterable[Global___Candidate] | None = ...,
+        options: _struct_pb2.Struct | None = ...,
+        versus: Global___Target | None = ...,
+        segments: Global___Segments | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_input", b"_input", "_model_digest", b"_model_digest", "image", b"image", "input", b"input", "model_digest", b"model_digest", "options", b"options", "region", b"region", "segments", b"segments", "target", b"target", "versus", b"versus", "window", b"window"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_input", b"_input", "_model_digest", b"_model_digest", "candidates", b"candidates", "image", b"image", "input", b"input", "model", b"model", "model_digest", b"model_digest", "options", b"options", "region", b"region", "segments", b"segments", "target", b"target", "versus", b"versus", "window", b"window"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_input", b"_input"]) -> typing.Literal["input"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_model_digest", b"_model_digest"]) -> typing.Literal["model_digest"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_input", b"_input", "_model_digest", b"_model_digest", "image", b"image", "input", b"input", "model_digest", b"model_digest", "options", b"options", "region", b"region", "segments", b"segments", "target", b"target", "versus", b"versus", "window", b"window"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_input", b"_input", "_model_digest", b"_model_digest", "candidates", b"candidates", "image", b"image", "input", b"input", "model", b"model", "model_digest", b"model_digest", "options", b"options", "region", b"region", "segments", b"segments", "target", b"target", "versus", b"versus", "window", b"window"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__input: _TypeAlias = _typing.Literal["input"]  # noqa: Y015
+    _WhichOneofArgType__input: _TypeAlias = _typing.Literal["_input", b"_input"]  # noqa: Y015
+    _WhichOneofReturnType__model_digest: _TypeAlias = _typing.Literal["model_digest"]  # noqa: Y015
+    _WhichOneofArgType__model_digest: _TypeAlias = _typing.Literal["_model_digest", b"_model_digest"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__input) -> _WhichOneofReturnType__input | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__model_digest) -> _WhichOneofReturnType__model_digest | None: ...
 
-global___EvaluateRequest = EvaluateRequest
+Global___EvaluateRequest: _TypeAlias = EvaluateRequest  # noqa: Y015
 
-@typing.final
-class Drop(google.protobuf.message.Message):
+@_typing.final
+class Drop(_message.Message):
     """The relative drops of the score at one threshold of the scaled map."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    THRESHOLD_FIELD_NUMBER: builtins.int
-    FILL_FIELD_NUMBER: builtins.int
-    CONSERVATION_FIELD_NUMBER: builtins.int
-    OCCLUSION_FIELD_NUMBER: builtins.int
-    threshold: builtins.float
+    THRESHOLD_FIELD_NUMBER: _builtins.int
+    FILL_FIELD_NUMBER: _builtins.int
+    CONSERVATION_FIELD_NUMBER: _builtins.int
+    OCCLUSION_FIELD_NUMBER: _builtins.int
+    threshold: _builtins.float
     """Pixels at or above it are salient."""
-    fill: builtins.str
+    fill: _builtins.str
     """What replaces the other pixels."""
-    conservation: builtins.float
+    conservation: _builtins.float
     """The drop when only the salient pixels stay. Lower is better."""
-    occlusion: builtins.float
+    occlusion: _builtins.float
     """The drop when all but the salient pixels stay. Higher is better."""
     def __init__(
         self,
         *,
-        threshold: builtins.float = ...,
-        fill: builtins.str = ...,
-        conservation: builtins.float = ...,
-        occlusion: builtins.float = ...,
+        threshold: _builtins.float = ...,
+        fill: _builtins.str = ...,
+        conservation: _builtins.float = ...,
+        occlusion: _builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["conservation", b"conservation", "fill", b"fill", "occlusion", b"occlusion", "threshold", b"threshold"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conservation", b"conservation", "fill", b"fill", "occlusion", b"occlusion", "threshold", b"threshold"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Drop = Drop
+Global___Drop: _TypeAlias = Drop  # noqa: Y015
 
-@typing.final
-class Ablation(google.protobuf.message.Message):
+@_typing.final
+class Ablation(_message.Message):
     """What the model makes of the image with one region replaced."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SCORE_FIELD_NUMBER: builtins.int
-    TOP_CLASS_FIELD_NUMBER: builtins.int
-    TOP_LABEL_FIELD_NUMBER: builtins.int
-    PROBABILITIES_FIELD_NUMBER: builtins.int
-    score: builtins.float
+    SCORE_FIELD_NUMBER: _builtins.int
+    TOP_CLASS_FIELD_NUMBER: _builtins.int
+    TOP_LABEL_FIELD_NUMBER: _builtins.int
+    PROBABILITIES_FIELD_NUMBER: _builtins.int
+    score: _builtins.float
     """The target's probability."""
-    top_class: builtins.int
+    top_class: _builtins.int
     """The top class."""
-    top_label: builtins.str
+    top_label: _builtins.str
     """Its label."""
-    @property
-    def probabilities(self) -> global___Tensor:
+    @_builtins.property
+    def probabilities(self) -> Global___Tensor:
         """float64, one for each class."""
 
     def __init__(
         self,
         *,
-        score: builtins.float = ...,
-        top_class: builtins.int | None = ...,
-        top_label: builtins.str = ...,
-        probabilities: global___Tensor | None = ...,
+        score: _builtins.float = ...,
+        top_class: _builtins.int | None = ...,
+        top_label: _builtins.str = ...,
+        probabilities: Global___Tensor | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_top_class", b"_top_class", "probabilities", b"probabilities", "top_class", b"top_class"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_top_class", b"_top_class", "probabilities", b"probabilities", "score", b"score", "top_class", b"top_class", "top_label", b"top_label"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_top_class", b"_top_class"]) -> typing.Literal["top_class"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_top_class", b"_top_class", "probabilities", b"probabilities", "top_class", b"top_class"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_top_class", b"_top_class", "probabilities", b"probabilities", "score", b"score", "top_class", b"top_class", "top_label", b"top_label"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__top_class: _TypeAlias = _typing.Literal["top_class"]  # noqa: Y015
+    _WhichOneofArgType__top_class: _TypeAlias = _typing.Literal["_top_class", b"_top_class"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__top_class) -> _WhichOneofReturnType__top_class | None: ...
 
-global___Ablation = Ablation
+Global___Ablation: _TypeAlias = Ablation  # noqa: Y015
 
-@typing.final
-class Evaluation(google.protobuf.message.Message):
+@_typing.final
+class Evaluation(_message.Message):
     """The scores of one map. Metrics that weren't asked for, or lack their region, are unset."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    @typing.final
-    class EvidenceShareEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    @_typing.final
+    class EvidenceShareEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.str
-        value: builtins.float
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
         def __init__(
             self,
             *,
-            key: builtins.str = ...,
-            value: builtins.float = ...,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
         ) -> None: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    @typing.final
-    class AreaShareEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    @_typing.final
+    class AreaShareEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.str
-        value: builtins.float
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
         def __init__(
             self,
             *,
-            key: builtins.str = ...,
-            value: builtins.float = ...,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
         ) -> None: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    @typing.final
-    class BaselinesEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    @_typing.final
+    class BaselinesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.str
-        @property
-        def value(self) -> global___Evaluation: ...
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Evaluation: ...
         def __init__(
             self,
             *,
-            key: builtins.str = ...,
-            value: global___Evaluation | None = ...,
+            key: _builtins.str = ...,
+            value: Global___Evaluation | None = ...,
         ) -> None: ...
-        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    @typing.final
-    class AblationsEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    @_typing.final
+    class AblationsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.str
-        @property
-        def value(self) -> global___Ablation: ...
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Ablation: ...
         def __init__(
             self,
             *,
-            key: builtins.str = ...,
-            value: global___Ablation | None = ...,
+            key: _builtins.str = ...,
+            value: Global___Ablation | None = ...,
         ) -> None: ...
-        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    @typing.final
-    class NeutralByFillEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    @_typing.final
+    class NeutralByFillEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.str
-        value: builtins.float
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
         def __init__(
             self,
             *,
-            key: builtins.str = ...,
-            value: builtins.float = ...,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
         ) -> None: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    NAME_FIELD_NUMBER: builtins.int
-    TARGET_FIELD_NUMBER: builtins.int
-    LABEL_FIELD_NUMBER: builtins.int
-    SCORE_FIELD_NUMBER: builtins.int
-    PROTOCOL_FIELD_NUMBER: builtins.int
-    FORWARDS_FIELD_NUMBER: builtins.int
-    WARNINGS_FIELD_NUMBER: builtins.int
-    PROVENANCE_FIELD_NUMBER: builtins.int
-    INSERTION_AUC_FIELD_NUMBER: builtins.int
-    DELETION_AUC_FIELD_NUMBER: builtins.int
-    OVERALL_FIELD_NUMBER: builtins.int
-    INSERTION_CURVE_FIELD_NUMBER: builtins.int
-    DELETION_CURVE_FIELD_NUMBER: builtins.int
-    DROPS_FIELD_NUMBER: builtins.int
-    PROPORTION_FIELD_NUMBER: builtins.int
-    POINTING_HIT_FIELD_NUMBER: builtins.int
-    EVIDENCE_SHARE_FIELD_NUMBER: builtins.int
-    AREA_SHARE_FIELD_NUMBER: builtins.int
-    EXPLANATION_FIELD_NUMBER: builtins.int
-    BASELINES_FIELD_NUMBER: builtins.int
-    ABLATIONS_FIELD_NUMBER: builtins.int
-    SKETCH_FIELD_NUMBER: builtins.int
-    SEEN_FIELD_NUMBER: builtins.int
-    BACKDROP_FIELD_NUMBER: builtins.int
-    NEUTRAL_FIELD_NUMBER: builtins.int
-    NEUTRAL_BY_FILL_FIELD_NUMBER: builtins.int
-    VERSUS_FIELD_NUMBER: builtins.int
-    DETECTION_FIELD_NUMBER: builtins.int
-    name: builtins.str
+    NAME_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    PROTOCOL_FIELD_NUMBER: _builtins.int
+    FORWARDS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    PROVENANCE_FIELD_NUMBER: _builtins.int
+    INSERTION_AUC_FIELD_NUMBER: _builtins.int
+    DELETION_AUC_FIELD_NUMBER: _builtins.int
+    OVERALL_FIELD_NUMBER: _builtins.int
+    INSERTION_CURVE_FIELD_NUMBER: _builtins.int
+    DELETION_CURVE_FIELD_NUMBER: _builtins.int
+    DROPS_FIELD_NUMBER: _builtins.int
+    PROPORTION_FIELD_NUMBER: _builtins.int
+    POINTING_HIT_FIELD_NUMBER: _builtins.int
+    EVIDENCE_SHARE_FIELD_NUMBER: _builtins.int
+    AREA_SHARE_FIELD_NUMBER: _builtins.int
+    EXPLANATION_FIELD_NUMBER: _builtins.int
+    BASELINES_FIELD_NUMBER: _builtins.int
+    ABLATIONS_FIELD_NUMBER: _builtins.int
+    SKETCH_FIELD_NUMBER: _builtins.int
+    SEEN_FIELD_NUMBER: _builtins.int
+    BACKDROP_FIELD_NUMBER: _builtins.int
+    NEUTRAL_FIELD_NUMBER: _builtins.int
+    NEUTRAL_BY_FILL_FIELD_NUMBER: _builtins.int
+    VERSUS_FIELD_NUMBER: _builtins.int
+    DETECTION_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
     """The candidate's name."""
-    label: builtins.str
+    label: _builtins.str
     """The target's label."""
-    score: builtins.float
+    score: _builtins.float
     """The target's probability on the image itself."""
-    forwards: builtins.int
+    forwards: _builtins.int
     """How many images went through the model to make and score this map and the baselines."""
-    insertion_auc: builtins.float
+    insertion_auc: _builtins.float
     """The area under the insertion curve. Higher is better."""
-    deletion_auc: builtins.float
+    deletion_auc: _builtins.float
     """The area under the deletion curve. Lower is better."""
-    overall: builtins.float
+    overall: _builtins.float
     """Insertion less deletion."""
-    proportion: builtins.float
+    proportion: _builtins.float
     """The share of the scaled map inside the region."""
-    pointing_hit: builtins.bool
+    pointing_hit: _builtins.bool
     """Whether the map's peak lies in the region, within the tolerance."""
-    neutral: builtins.float
+    neutral: _builtins.float
     """On request: insertion less deletion under fills that no method samples with. Higher is better."""
-    versus: builtins.str
+    versus: _builtins.str
     """The label of the class that the target was set against."""
-    @property
-    def target(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+    @_builtins.property
+    def target(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The target's class, or the classes of a group."""
 
-    @property
-    def protocol(self) -> google.protobuf.struct_pb2.Struct:
+    @_builtins.property
+    def protocol(self) -> _struct_pb2.Struct:
         """Every setting of the metrics, as resolved."""
 
-    @property
-    def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Reasons to doubt the result."""
 
-    @property
-    def provenance(self) -> global___Provenance:
+    @_builtins.property
+    def provenance(self) -> Global___Provenance:
         """What made the result."""
 
-    @property
-    def insertion_curve(self) -> global___Tensor:
+    @_builtins.property
+    def insertion_curve(self) -> Global___Tensor:
         """The score as pixels are put back, at equal steps from none to all."""
 
-    @property
-    def deletion_curve(self) -> global___Tensor:
+    @_builtins.property
+    def deletion_curve(self) -> Global___Tensor:
         """The score as pixels are taken away, at equal steps from none to all."""
 
-    @property
-    def drops(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Drop]:
+    @_builtins.property
+    def drops(self) -> _containers.RepeatedCompositeFieldContainer[Global___Drop]:
         """Conservation and occlusion, for each fill and threshold."""
 
-    @property
-    def evidence_share(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+    @_builtins.property
+    def evidence_share(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """The share of the scaled map in each named region."""
 
-    @property
-    def area_share(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+    @_builtins.property
+    def area_share(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """Each named region's share of the pixels that the model sees."""
 
-    @property
-    def explanation(self) -> global___Explanation:
+    @_builtins.property
+    def explanation(self) -> Global___Explanation:
         """The map, if a method made it."""
 
-    @property
-    def baselines(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___Evaluation]:
+    @_builtins.property
+    def baselines(self) -> _containers.MessageMap[_builtins.str, Global___Evaluation]:
         """On request, the same scores for maps that ignore the model: random, centre and brightness."""
 
-    @property
-    def ablations(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___Ablation]:
+    @_builtins.property
+    def ablations(self) -> _containers.MessageMap[_builtins.str, Global___Ablation]:
         """With a region: by the name of each object, "objects" for all of them together, and "clutter"."""
 
-    @property
-    def sketch(self) -> global___Tensor:
+    @_builtins.property
+    def sketch(self) -> Global___Tensor:
         """For figures of a caller's map: float32, the map at the backdrop's size."""
 
-    @property
-    def seen(self) -> global___Box:
+    @_builtins.property
+    def seen(self) -> Global___Box:
         """The part of the sketch that the model saw."""
 
-    @property
-    def backdrop(self) -> global___Backdrop:
+    @_builtins.property
+    def backdrop(self) -> Global___Backdrop:
         """What lies under the sketch."""
 
-    @property
-    def neutral_by_fill(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+    @_builtins.property
+    def neutral_by_fill(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """Its parts: "grey" and "imputed"."""
 
-    @property
-    def detection(self) -> global___Detection:
+    @_builtins.property
+    def detection(self) -> Global___Detection:
         """For a detector: the target."""
 
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        target: collections.abc.Iterable[builtins.int] | None = ...,
-        label: builtins.str = ...,
-        score: builtins.float = ...,
-        protocol: google.protobuf.struct_pb2.Struct | None = ...,
-        forwards: builtins.int = ...,
-        warnings: collections.abc.Iterable[builtins.str] | None = ...,
-        provenance: global___Provenance | None = ...,
-        insertion_auc: builtins.float | None = ...,
-        deletion_auc: builtins.float | None = ...,
-        overall: builtins.float | None = ...,
-        insertion_curve: global___Tensor | None = ...,
-        deletion_curve: global___Tensor | None = ...,
-        drops: collections.abc.Iterable[global___Drop] | None = ...,
-        proportion: builtins.float | None = ...,
-        pointing_hit: builtins.bool | None = ...,
-        evidence_share: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
-        area_share: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
-        explanation: global___Explanation | None = ...,
-        baselines: collections.abc.Mapping[builtins.str, global___Evaluation] | None = ...,
-        ablations: collections.abc.Mapping[builtins.str, global___Ablation] | None = ...,
-        sketch: global___Tensor | None = ...,
-        seen: global___Box | None = ...,
-        backdrop: global___Backdrop | None = ...,
-        neutral: builtins.float | None = ...,
-        neutral_by_fill: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
-        versus: builtins.str | None = ...,
-        detection: global___Detection | None = ...,
+        name: _builtins.str = ...,
+        target: _abc.Iterable[_builtins.int] | None = ...,
+        label: _builtins.str = ...,
+        score: _builtins.float = ...,
+        protocol: _struct_pb2.Struct | None = ...,
+        forwards: _builtins.int = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+        provenance: Global___Provenance | None = ...,
+        insertion_auc: _builtins.float | None = ...,
+        deletion_auc: _builtins.float | None = ...,
+        overall: _builtins.float | None = ...,
+        insertion_curve: Global___Tensor | None = ...,
+        deletion_curve: Global___Tensor | None = ...,
+        drops: _abc.Iterable[Global___Drop] | None = ...,
+        proportion: _builtins.float | None = ...,
+        pointing_hit: _builtins.bool | None = ...,
+        evidence_share: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        area_share: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        explanation: Global___Explanation | None = ...,
+        baselines: _abc.Mapping[_builtins.str, Global___Evaluation] | None = ...,
+        ablations: _abc.Mapping[_builtins.str, Global___Ablation] | None = ...,
+        sketch: Global___Tensor | None = ...,
+        seen: Global___Box | None = ...,
+        backdrop: Global___Backdrop | None = ...,
+        neutral: _builtins.float | None = ...,
+        neutral_by_fill: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        versus: _builtins.str | None = ...,
+        detection: Global___Detection | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_deletion_auc", b"_deletion_auc", "_insertion_auc", b"_insertion_auc", "_neutral", b"_neutral", "_overall", b"_overall", "_pointing_hit", b"_pointing_hit", "_proportion", b"_proportion", "_versus", b"_versus", "backdrop", b"backdrop", "deletion_auc", b"deletion_auc", "deletion_curve", b"deletion_curve", "detection", b"detection", "explanation", b"explanation", "insertion_auc", b"insertion_auc", "insertion_curve", b"insertion_curve", "neutral", b"neutral", "overall", b"overall", "pointing_hit", b"pointing_hit", "proportion", b"proportion", "protocol", b"protocol", "provenance", b"provenance", "seen", b"seen", "sketch", b"sketch", "versus", b"versus"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_deletion_auc", b"_deletion_auc", "_insertion_auc", b"_insertion_auc", "_neutral", b"_neutral", "_overall", b"_overall", "_pointing_hit", b"_pointing_hit", "_proportion", b"_proportion", "_versus", b"_versus", "ablations", b"ablations", "area_share", b"area_share", "backdrop", b"backdrop", "baselines", b"baselines", "deletion_auc", b"deletion_auc", "deletion_curve", b"deletion_curve", "detection", b"detection", "drops", b"drops", "evidence_share", b"evidence_share", "explanation", b"explanation", "forwards", b"forwards", "insertion_auc", b"insertion_auc", "insertion_curve", b"insertion_curve", "label", b"label", "name", b"name", "neutral", b"neutral", "neutral_by_fill", b"neutral_by_fill", "overall", b"overall", "pointing_hit", b"pointing_hit", "proportion", b"proportion", "protocol", b"protocol", "provenance", b"provenance", "score", b"score", "seen", b"seen", "sketch", b"sketch", "target", b"target", "versus", b"versus", "warnings", b"warnings"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_deletion_auc", b"_deletion_auc"]) -> typing.Literal["deletion_auc"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_insertion_auc", b"_insertion_auc"]) -> typing.Literal["insertion_auc"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_neutral", b"_neutral"]) -> typing.Literal["neutral"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_overall", b"_overall"]) -> typing.Literal["overall"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_pointing_hit", b"_pointing_hit"]) -> typing.Literal["pointing_hit"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_proportion", b"_proportion"]) -> typing.Literal["proportion"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_versus", b"_versus"]) -> typing.Literal["versus"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_deletion_auc", b"_deletion_auc", "_insertion_auc", b"_insertion_auc", "_neutral", b"_neutral", "_overall", b"_overall", "_pointing_hit", b"_pointing_hit", "_proportion", b"_proportion", "_versus", b"_versus", "backdrop", b"backdrop", "deletion_auc", b"deletion_auc", "deletion_curve", b"deletion_curve", "detection", b"detection", "explanation", b"explanation", "insertion_auc", b"insertion_auc", "insertion_curve", b"insertion_curve", "neutral", b"neutral", "overall", b"overall", "pointing_hit", b"pointing_hit", "proportion", b"proportion", "protocol", b"protocol", "provenance", b"provenance", "seen", b"seen", "sketch", b"sketch", "versus", b"versus"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deletion_auc", b"_deletion_auc", "_insertion_auc", b"_insertion_auc", "_neutral", b"_neutral", "_overall", b"_overall", "_pointing_hit", b"_pointing_hit", "_proportion", b"_proportion", "_versus", b"_versus", "ablations", b"ablations", "area_share", b"area_share", "backdrop", b"backdrop", "baselines", b"baselines", "deletion_auc", b"deletion_auc", "deletion_curve", b"deletion_curve", "detection", b"detection", "drops", b"drops", "evidence_share", b"evidence_share", "explanation", b"explanation", "forwards", b"forwards", "insertion_auc", b"insertion_auc", "insertion_curve", b"insertion_curve", "label", b"label", "name", b"name", "neutral", b"neutral", "neutral_by_fill", b"neutral_by_fill", "overall", b"overall", "pointing_hit", b"pointing_hit", "proportion", b"proportion", "protocol", b"protocol", "provenance", b"provenance", "score", b"score", "seen", b"seen", "sketch", b"sketch", "target", b"target", "versus", b"versus", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__deletion_auc: _TypeAlias = _typing.Literal["deletion_auc"]  # noqa: Y015
+    _WhichOneofArgType__deletion_auc: _TypeAlias = _typing.Literal["_deletion_auc", b"_deletion_auc"]  # noqa: Y015
+    _WhichOneofReturnType__insertion_auc: _TypeAlias = _typing.Literal["insertion_auc"]  # noqa: Y015
+    _WhichOneofArgType__insertion_auc: _TypeAlias = _typing.Literal["_insertion_auc", b"_insertion_auc"]  # noqa: Y015
+    _WhichOneofReturnType__neutral: _TypeAlias = _typing.Literal["neutral"]  # noqa: Y015
+    _WhichOneofArgType__neutral: _TypeAlias = _typing.Literal["_neutral", b"_neutral"]  # noqa: Y015
+    _WhichOneofReturnType__overall: _TypeAlias = _typing.Literal["overall"]  # noqa: Y015
+    _WhichOneofArgType__overall: _TypeAlias = _typing.Literal["_overall", b"_overall"]  # noqa: Y015
+    _WhichOneofReturnType__pointing_hit: _TypeAlias = _typing.Literal["pointing_hit"]  # noqa: Y015
+    _WhichOneofArgType__pointing_hit: _TypeAlias = _typing.Literal["_pointing_hit", b"_pointing_hit"]  # noqa: Y015
+    _WhichOneofReturnType__proportion: _TypeAlias = _typing.Literal["proportion"]  # noqa: Y015
+    _WhichOneofArgType__proportion: _TypeAlias = _typing.Literal["_proportion", b"_proportion"]  # noqa: Y015
+    _WhichOneofReturnType__versus: _TypeAlias = _typing.Literal["versus"]  # noqa: Y015
+    _WhichOneofArgType__versus: _TypeAlias = _typing.Literal["_versus", b"_versus"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__deletion_auc) -> _WhichOneofReturnType__deletion_auc | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__insertion_auc) -> _WhichOneofReturnType__insertion_auc | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__neutral) -> _WhichOneofReturnType__neutral | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__overall) -> _WhichOneofReturnType__overall | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__pointing_hit) -> _WhichOneofReturnType__pointing_hit | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__proportion) -> _WhichOneofReturnType__proportion | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__versus) -> _WhichOneofReturnType__versus | None: ...
 
-global___Evaluation = Evaluation
+Global___Evaluation: _TypeAlias = Evaluation  # noqa: Y015
 
-@typing.final
-class EvaluateResponse(google.protobuf.message.Message):
+@_typing.final
+class EvaluateResponse(_message.Message):
     """The scores."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    EVALUATIONS_FIELD_NUMBER: builtins.int
-    @property
-    def evaluations(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Evaluation]:
+    EVALUATIONS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def evaluations(self) -> _containers.RepeatedCompositeFieldContainer[Global___Evaluation]:
         """The caller's maps in order, then the methods' in order."""
 
     def __init__(
         self,
         *,
-        evaluations: collections.abc.Iterable[global___Evaluation] | None = ...,
+        evaluations: _abc.Iterable[Global___Evaluation] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["evaluations", b"evaluations"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evaluations", b"evaluations"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___EvaluateResponse = EvaluateResponse
+Global___EvaluateResponse: _TypeAlias = EvaluateResponse  # noqa: Y015
 
-@typing.final
-class EvaluateStreamRequest(google.protobuf.message.Message):
+@_typing.final
+class EvaluateStreamRequest(_message.Message):
     """What to score, with progress."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    REQUEST_FIELD_NUMBER: builtins.int
-    @property
-    def request(self) -> global___EvaluateRequest:
+    REQUEST_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def request(self) -> Global___EvaluateRequest:
         """As for Evaluate."""
 
     def __init__(
         self,
         *,
-        request: global___EvaluateRequest | None = ...,
+        request: Global___EvaluateRequest | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["request", b"request"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["request", b"request"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___EvaluateStreamRequest = EvaluateStreamRequest
+Global___EvaluateStreamRequest: _TypeAlias = EvaluateStreamRequest  # noqa: Y015
 
-@typing.final
-class EvaluateStreamResponse(google.protobuf.message.Message):
+@_typing.final
+class EvaluateStreamResponse(_message.Message):
     """A report of progress."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PROGRESS_FIELD_NUMBER: builtins.int
-    RESPONSE_FIELD_NUMBER: builtins.int
-    @property
-    def progress(self) -> global___Progress:
+    PROGRESS_FIELD_NUMBER: _builtins.int
+    RESPONSE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def progress(self) -> Global___Progress:
         """Set in every message."""
 
-    @property
-    def response(self) -> global___EvaluateResponse:
+    @_builtins.property
+    def response(self) -> Global___EvaluateResponse:
         """Set once, at the end."""
 
     def __init__(
         self,
         *,
-        progress: global___Progress | None = ...,
-        response: global___EvaluateResponse | None = ...,
+        progress: Global___Progress | None = ...,
+        response: Global___EvaluateResponse | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["progress", b"progress", "response", b"response"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["progress", b"progress", "response", b"response"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["progress", b"progress", "response", b"response"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["progress", b"progress", "response", b"response"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___EvaluateStreamResponse = EvaluateStreamResponse
+Global___EvaluateStreamResponse: _TypeAlias = EvaluateStreamResponse  # noqa: Y015
 
-@typing.final
-class PredictRequest(google.protobuf.message.Message):
+@_typing.final
+class PredictRequest(_message.Message):
     """What to classify."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MODEL_FIELD_NUMBER: builtins.int
-    IMAGE_FIELD_NUMBER: builtins.int
-    INPUT_FIELD_NUMBER: builtins.int
-    WINDOW_FIELD_NUMBER: builtins.int
-    MODEL_DIGEST_FIELD_NUMBER: builtins.int
-    model: builtins.str
+    MODEL_FIELD_NUMBER: _builtins.int
+    IMAGE_FIELD_NUMBER: _builtins.int
+    INPUT_FIELD_NUMBER: _builtins.int
+    WINDOW_FIELD_NUMBER: _builtins.int
+    MODEL_DIGEST_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
     """The name of a served model."""
-    input: builtins.str
+    input: _builtins.str
     """What the image holds, as in ExplainRequest."""
-    model_digest: builtins.str
+    model_digest: _builtins.str
     """Refuse the call unless the model has this digest."""
-    @property
-    def image(self) -> global___Image:
+    @_builtins.property
+    def image(self) -> Global___Image:
         """The image."""
 
-    @property
-    def window(self) -> global___Box:
+    @_builtins.property
+    def window(self) -> Global___Box:
         """The chip to take out of a larger scene."""
 
     def __init__(
         self,
         *,
-        model: builtins.str = ...,
-        image: global___Image | None = ...,
-        input: builtins.str | None = ...,
-        window: global___Box | None = ...,
-        model_digest: builtins.str | None = ...,
+        model: _builtins.str = ...,
+        image: Global___Image | None = ...,
+        input: _builtins.str | None = ...,
+        window: Global___Box | None = ...,
+        model_digest: _builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_input", b"_input", "_model_digest", b"_model_digest", "image", b"image", "input", b"input", "model_digest", b"model_digest", "window", b"window"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_input", b"_input", "_model_digest", b"_model_digest", "image", b"image", "input", b"input", "model", b"model", "model_digest", b"model_digest", "window", b"window"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_input", b"_input"]) -> typing.Literal["input"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_model_digest", b"_model_digest"]) -> typing.Literal["model_digest"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_input", b"_input", "_model_digest", b"_model_digest", "image", b"image", "input", b"input", "model_digest", b"model_digest", "window", b"window"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_input", b"_input", "_model_digest", b"_model_digest", "image", b"image", "input", b"input", "model", b"model", "model_digest", b"model_digest", "window", b"window"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__input: _TypeAlias = _typing.Literal["input"]  # noqa: Y015
+    _WhichOneofArgType__input: _TypeAlias = _typing.Literal["_input", b"_input"]  # noqa: Y015
+    _WhichOneofReturnType__model_digest: _TypeAlias = _typing.Literal["model_digest"]  # noqa: Y015
+    _WhichOneofArgType__model_digest: _TypeAlias = _typing.Literal["_model_digest", b"_model_digest"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__input) -> _WhichOneofReturnType__input | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__model_digest) -> _WhichOneofReturnType__model_digest | None: ...
 
-global___PredictRequest = PredictRequest
+Global___PredictRequest: _TypeAlias = PredictRequest  # noqa: Y015
 
-@typing.final
-class Prediction(google.protobuf.message.Message):
+@_typing.final
+class Prediction(_message.Message):
     """A classification."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PROBABILITIES_FIELD_NUMBER: builtins.int
-    OUTPUTS_FIELD_NUMBER: builtins.int
-    LABELS_FIELD_NUMBER: builtins.int
-    TARGET_FIELD_NUMBER: builtins.int
-    LABEL_FIELD_NUMBER: builtins.int
-    SCORE_FIELD_NUMBER: builtins.int
-    FORWARDS_FIELD_NUMBER: builtins.int
-    WARNINGS_FIELD_NUMBER: builtins.int
-    PROVENANCE_FIELD_NUMBER: builtins.int
-    DETECTIONS_FIELD_NUMBER: builtins.int
-    BACKDROP_FIELD_NUMBER: builtins.int
-    target: builtins.int
+    PROBABILITIES_FIELD_NUMBER: _builtins.int
+    OUTPUTS_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    FORWARDS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    PROVENANCE_FIELD_NUMBER: _builtins.int
+    DETECTIONS_FIELD_NUMBER: _builtins.int
+    BACKDROP_FIELD_NUMBER: _builtins.int
+    target: _builtins.int
     """The top class. Unset if a detector finds nothing."""
-    label: builtins.str
+    label: _builtins.str
     """Its label."""
-    score: builtins.float
+    score: _builtins.float
     """Its probability."""
-    forwards: builtins.int
+    forwards: _builtins.int
     """How many images went through the model."""
-    @property
-    def probabilities(self) -> global___Tensor:
+    @_builtins.property
+    def probabilities(self) -> Global___Tensor:
         """float64, one for each class. For a detector, its highest confidence anywhere."""
 
-    @property
-    def outputs(self) -> global___Tensor:
+    @_builtins.property
+    def outputs(self) -> Global___Tensor:
         """The model's own output, unchanged. For a detector, the same as the probabilities."""
 
-    @property
-    def labels(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The label of each class."""
 
-    @property
-    def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Reasons to doubt the result."""
 
-    @property
-    def provenance(self) -> global___Provenance:
+    @_builtins.property
+    def provenance(self) -> Global___Provenance:
         """What made the result."""
 
-    @property
-    def detections(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Detection]:
+    @_builtins.property
+    def detections(self) -> _containers.RepeatedCompositeFieldContainer[Global___Detection]:
         """A detector's, the strongest first."""
 
-    @property
-    def backdrop(self) -> global___Backdrop:
+    @_builtins.property
+    def backdrop(self) -> Global___Backdrop:
         """What a figure draws a detector's boxes on."""
 
     def __init__(
         self,
         *,
-        probabilities: global___Tensor | None = ...,
-        outputs: global___Tensor | None = ...,
-        labels: collections.abc.Iterable[builtins.str] | None = ...,
-        target: builtins.int | None = ...,
-        label: builtins.str = ...,
-        score: builtins.float = ...,
-        forwards: builtins.int = ...,
-        warnings: collections.abc.Iterable[builtins.str] | None = ...,
-        provenance: global___Provenance | None = ...,
-        detections: collections.abc.Iterable[global___Detection] | None = ...,
-        backdrop: global___Backdrop | None = ...,
+        probabilities: Global___Tensor | None = ...,
+        outputs: Global___Tensor | None = ...,
+        labels: _abc.Iterable[_builtins.str] | None = ...,
+        target: _builtins.int | None = ...,
+        label: _builtins.str = ...,
+        score: _builtins.float = ...,
+        forwards: _builtins.int = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+        provenance: Global___Provenance | None = ...,
+        detections: _abc.Iterable[Global___Detection] | None = ...,
+        backdrop: Global___Backdrop | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_target", b"_target", "backdrop", b"backdrop", "outputs", b"outputs", "probabilities", b"probabilities", "provenance", b"provenance", "target", b"target"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_target", b"_target", "backdrop", b"backdrop", "detections", b"detections", "forwards", b"forwards", "label", b"label", "labels", b"labels", "outputs", b"outputs", "probabilities", b"probabilities", "provenance", b"provenance", "score", b"score", "target", b"target", "warnings", b"warnings"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_target", b"_target"]) -> typing.Literal["target"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_target", b"_target", "backdrop", b"backdrop", "outputs", b"outputs", "probabilities", b"probabilities", "provenance", b"provenance", "target", b"target"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_target", b"_target", "backdrop", b"backdrop", "detections", b"detections", "forwards", b"forwards", "label", b"label", "labels", b"labels", "outputs", b"outputs", "probabilities", b"probabilities", "provenance", b"provenance", "score", b"score", "target", b"target", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__target: _TypeAlias = _typing.Literal["target"]  # noqa: Y015
+    _WhichOneofArgType__target: _TypeAlias = _typing.Literal["_target", b"_target"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__target) -> _WhichOneofReturnType__target | None: ...
 
-global___Prediction = Prediction
+Global___Prediction: _TypeAlias = Prediction  # noqa: Y015
 
-@typing.final
-class PredictResponse(google.protobuf.message.Message):
+@_typing.final
+class PredictResponse(_message.Message):
     """The classification."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PREDICTION_FIELD_NUMBER: builtins.int
-    @property
-    def prediction(self) -> global___Prediction:
+    PREDICTION_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def prediction(self) -> Global___Prediction:
         """What the model made of the image."""
 
     def __init__(
         self,
         *,
-        prediction: global___Prediction | None = ...,
+        prediction: Global___Prediction | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["prediction", b"prediction"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["prediction", b"prediction"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["prediction", b"prediction"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["prediction", b"prediction"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___PredictResponse = PredictResponse
+Global___PredictResponse: _TypeAlias = PredictResponse  # noqa: Y015
 
-@typing.final
-class PredictManyRequest(google.protobuf.message.Message):
+@_typing.final
+class PredictManyRequest(_message.Message):
     """Several images to classify."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MODEL_FIELD_NUMBER: builtins.int
-    REQUESTS_FIELD_NUMBER: builtins.int
-    model: builtins.str
+    MODEL_FIELD_NUMBER: _builtins.int
+    REQUESTS_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
     """The name of a served model."""
-    @property
-    def requests(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PredictRequest]:
+    @_builtins.property
+    def requests(self) -> _containers.RepeatedCompositeFieldContainer[Global___PredictRequest]:
         """Up to 256. Their own `model` is ignored."""
 
     def __init__(
         self,
         *,
-        model: builtins.str = ...,
-        requests: collections.abc.Iterable[global___PredictRequest] | None = ...,
+        model: _builtins.str = ...,
+        requests: _abc.Iterable[Global___PredictRequest] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["model", b"model", "requests", b"requests"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "requests", b"requests"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___PredictManyRequest = PredictManyRequest
+Global___PredictManyRequest: _TypeAlias = PredictManyRequest  # noqa: Y015
 
-@typing.final
-class PredictionOrError(google.protobuf.message.Message):
+@_typing.final
+class PredictionOrError(_message.Message):
     """What became of one image of several."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PREDICTION_FIELD_NUMBER: builtins.int
-    ERROR_FIELD_NUMBER: builtins.int
-    REASON_FIELD_NUMBER: builtins.int
-    error: builtins.str
+    PREDICTION_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    error: _builtins.str
     """Why it failed."""
-    reason: builtins.str
+    reason: _builtins.str
     """The kind of failure: INVALID_INPUT, LIMIT_EXCEEDED or MODEL_FAILED."""
-    @property
-    def prediction(self) -> global___Prediction:
+    @_builtins.property
+    def prediction(self) -> Global___Prediction:
         """Unset if the image failed."""
 
     def __init__(
         self,
         *,
-        prediction: global___Prediction | None = ...,
-        error: builtins.str = ...,
-        reason: builtins.str = ...,
+        prediction: Global___Prediction | None = ...,
+        error: _builtins.str = ...,
+        reason: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["prediction", b"prediction"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["error", b"error", "prediction", b"prediction", "reason", b"reason"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["prediction", b"prediction"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "prediction", b"prediction", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___PredictionOrError = PredictionOrError
+Global___PredictionOrError: _TypeAlias = PredictionOrError  # noqa: Y015
 
-@typing.final
-class PredictManyResponse(google.protobuf.message.Message):
+@_typing.final
+class PredictManyResponse(_message.Message):
     """The classifications."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    RESULTS_FIELD_NUMBER: builtins.int
-    @property
-    def results(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PredictionOrError]:
+    RESULTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___PredictionOrError]:
         """One for each request, in order."""
 
     def __init__(
         self,
         *,
-        results: collections.abc.Iterable[global___PredictionOrError] | None = ...,
+        results: _abc.Iterable[Global___PredictionOrError] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["results", b"results"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["results", b"results"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___PredictManyResponse = PredictManyResponse
+Global___PredictManyResponse: _TypeAlias = PredictManyResponse  # noqa: Y015
 
-@typing.final
-class ListModelsRequest(google.protobuf.message.Message):
+@_typing.final
+class ListModelsRequest(_message.Message):
     """Asks for all models."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListModelsRequest = ListModelsRequest
+Global___ListModelsRequest: _TypeAlias = ListModelsRequest  # noqa: Y015
 
-@typing.final
-class MethodInfo(google.protobuf.message.Message):
+@_typing.final
+class MethodInfo(_message.Message):
     """A method, as it stands with one model."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    WHITE_BOX_FIELD_NUMBER: builtins.int
-    UNAVAILABLE_FIELD_NUMBER: builtins.int
-    OPTIONS_FIELD_NUMBER: builtins.int
-    name: builtins.str
+    NAME_FIELD_NUMBER: _builtins.int
+    WHITE_BOX_FIELD_NUMBER: _builtins.int
+    UNAVAILABLE_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
     """The name to ask for."""
-    white_box: builtins.bool
+    white_box: _builtins.bool
     """Whether it opens the graph, rather than only scoring images."""
-    unavailable: builtins.str
+    unavailable: _builtins.str
     """Why it can't apply to this model. Unset if it can."""
-    @property
-    def options(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def options(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of its options."""
 
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        white_box: builtins.bool = ...,
-        unavailable: builtins.str | None = ...,
-        options: collections.abc.Iterable[builtins.str] | None = ...,
+        name: _builtins.str = ...,
+        white_box: _builtins.bool = ...,
+        unavailable: _builtins.str | None = ...,
+        options: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_unavailable", b"_unavailable", "unavailable", b"unavailable"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_unavailable", b"_unavailable", "name", b"name", "options", b"options", "unavailable", b"unavailable", "white_box", b"white_box"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_unavailable", b"_unavailable"]) -> typing.Literal["unavailable"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_unavailable", b"_unavailable", "unavailable", b"unavailable"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_unavailable", b"_unavailable", "name", b"name", "options", b"options", "unavailable", b"unavailable", "white_box", b"white_box"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__unavailable: _TypeAlias = _typing.Literal["unavailable"]  # noqa: Y015
+    _WhichOneofArgType__unavailable: _TypeAlias = _typing.Literal["_unavailable", b"_unavailable"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__unavailable) -> _WhichOneofReturnType__unavailable | None: ...
 
-global___MethodInfo = MethodInfo
+Global___MethodInfo: _TypeAlias = MethodInfo  # noqa: Y015
 
-@typing.final
-class ModelInfo(google.protobuf.message.Message):
+@_typing.final
+class ModelInfo(_message.Message):
     """A model in the server's folder."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    ERROR_FIELD_NUMBER: builtins.int
-    DIGEST_FIELD_NUMBER: builtins.int
-    DEVICE_FIELD_NUMBER: builtins.int
-    LABELS_FIELD_NUMBER: builtins.int
-    CONTRACT_FIELD_NUMBER: builtins.int
-    METHODS_FIELD_NUMBER: builtins.int
-    WEIGHTS_DIGEST_FIELD_NUMBER: builtins.int
-    VERSION_FIELD_NUMBER: builtins.int
-    INPUT_DTYPE_FIELD_NUMBER: builtins.int
-    INPUT_SHAPE_FIELD_NUMBER: builtins.int
-    name: builtins.str
+    NAME_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    DIGEST_FIELD_NUMBER: _builtins.int
+    DEVICE_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    CONTRACT_FIELD_NUMBER: _builtins.int
+    METHODS_FIELD_NUMBER: _builtins.int
+    WEIGHTS_DIGEST_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    INPUT_DTYPE_FIELD_NUMBER: _builtins.int
+    INPUT_SHAPE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
     """The name to ask for."""
-    error: builtins.str
+    error: _builtins.str
     """Why it couldn't be loaded, in which case the fields below are empty."""
-    digest: builtins.str
+    digest: _builtins.str
     """A SHA-256 over its weights and its contract."""
-    device: builtins.str
+    device: _builtins.str
     """"cpu", "cuda" or "remote"."""
-    weights_digest: builtins.str
+    weights_digest: _builtins.str
     """The SHA-256 of its file, followed by any files of weights."""
-    version: builtins.str
+    version: _builtins.str
     """Masklight's version."""
-    input_dtype: builtins.str
+    input_dtype: _builtins.str
     """The NumPy type of its input."""
-    @property
-    def labels(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The label of each class."""
 
-    @property
-    def contract(self) -> google.protobuf.struct_pb2.Struct:
+    @_builtins.property
+    def contract(self) -> _struct_pb2.Struct:
         """The other keys of its contract, as resolved."""
 
-    @property
-    def methods(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___MethodInfo]:
+    @_builtins.property
+    def methods(self) -> _containers.RepeatedCompositeFieldContainer[Global___MethodInfo]:
         """Every method."""
 
-    @property
-    def input_shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+    @_builtins.property
+    def input_shape(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The shape of its input, with 0 for the batch and for a side of any length."""
 
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        error: builtins.str | None = ...,
-        digest: builtins.str = ...,
-        device: builtins.str = ...,
-        labels: collections.abc.Iterable[builtins.str] | None = ...,
-        contract: google.protobuf.struct_pb2.Struct | None = ...,
-        methods: collections.abc.Iterable[global___MethodInfo] | None = ...,
-        weights_digest: builtins.str = ...,
-        version: builtins.str = ...,
-        input_dtype: builtins.str = ...,
-        input_shape: collections.abc.Iterable[builtins.int] | None = ...,
+        name: _builtins.str = ...,
+        error: _builtins.str | None = ...,
+        digest: _builtins.str = ...,
+        device: _builtins.str = ...,
+        labels: _abc.Iterable[_builtins.str] | None = ...,
+        contract: _struct_pb2.Struct | None = ...,
+        methods: _abc.Iterable[Global___MethodInfo] | None = ...,
+        weights_digest: _builtins.str = ...,
+        version: _builtins.str = ...,
+        input_dtype: _builtins.str = ...,
+        input_shape: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_error", b"_error", "contract", b"contract", "error", b"error"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_error", b"_error", "contract", b"contract", "device", b"device", "digest", b"digest", "error", b"error", "input_dtype", b"input_dtype", "input_shape", b"input_shape", "labels", b"labels", "methods", b"methods", "name", b"name", "version", b"version", "weights_digest", b"weights_digest"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_error", b"_error"]) -> typing.Literal["error"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_error", b"_error", "contract", b"contract", "error", b"error"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_error", b"_error", "contract", b"contract", "device", b"device", "digest", b"digest", "error", b"error", "input_dtype", b"input_dtype", "input_shape", b"input_shape", "labels", b"labels", "methods", b"methods", "name", b"name", "version", b"version", "weights_digest", b"weights_digest"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__error: _TypeAlias = _typing.Literal["error"]  # noqa: Y015
+    _WhichOneofArgType__error: _TypeAlias = _typing.Literal["_error", b"_error"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__error) -> _WhichOneofReturnType__error | None: ...
 
-global___ModelInfo = ModelInfo
+Global___ModelInfo: _TypeAlias = ModelInfo  # noqa: Y015
 
-@typing.final
-class ListModelsResponse(google.protobuf.message.Message):
+@_typing.final
+class ListModelsResponse(_message.Message):
     """The models."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    MODELS_FIELD_NUMBER: builtins.int
-    @property
-    def models(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ModelInfo]:
+    MODELS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def models(self) -> _containers.RepeatedCompositeFieldContainer[Global___ModelInfo]:
         """By name."""
 
     def __init__(
         self,
         *,
-        models: collections.abc.Iterable[global___ModelInfo] | None = ...,
+        models: _abc.Iterable[Global___ModelInfo] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["models", b"models"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["models", b"models"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListModelsResponse = ListModelsResponse
+Global___ListModelsResponse: _TypeAlias = ListModelsResponse  # noqa: Y015

@@ -77,7 +77,7 @@ class Record:
     def has_map(self) -> bool:
         return self.stability is not None and not self.error
 
-    def with_maps_of(self, other: "Record") -> "Record":
+    def with_maps_of(self, other: Record) -> Record:
         names = [each.name for each in fields(self)]
         return replace(self, **{name: getattr(other, name) for name in names[names.index("warnings") :]})
 
@@ -171,7 +171,7 @@ class Records:
             pictures = [(record.name, *picture) for picture in outcome.pictures.items()]
             self._database.executemany("INSERT INTO pictures VALUES (?, ?, ?)", pictures)
 
-    def absorb(self, shard: "Records") -> None:
+    def absorb(self, shard: Records) -> None:
         if not shard.path.parent.samefile(self.path.parent):
             for record in (record for record in shard if record.has_map):
                 for of_truth in {False, record.misclassified}:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,8 +13,6 @@ from masklight.core.errors import EndpointUnavailable, Hung, ModelError
 from masklight.core.workers import Workers
 from masklight.devices.failures import runtime_reason
 from masklight.perturbations.separable import bilinear_basis
-
-Outputs = TypeVar("Outputs")
 
 PROBE_SIDES = (64, 224, 28, 32, 100, 128)  # tried in turn on an input of any size
 NOTHING_DETECTED = "one image at a time: probe images have no detections, by which a batch could be checked"
@@ -34,13 +31,13 @@ def probe_images(spec: InputSpec, size: Size) -> Floats:
     return np.stack(images)
 
 
-def first_run(workers: Workers, spec: InputSpec, run: Callable[[Array], Outputs]) -> tuple[Size, Outputs]:
+def first_run[Outputs](workers: Workers, spec: InputSpec, run: Callable[[Array], Outputs]) -> tuple[Size, Outputs]:
     """A size that the model accepts, and what it returns for that size."""
     for size in dict.fromkeys((spec.height or side, spec.width or side) for side in PROBE_SIDES):
         batch = spec.arrange(np.repeat(probe_images(spec, size)[:1], spec.fixed_batch or 1, axis=0))
         try:
             return size, current_call().run(workers, functools.partial(run, batch))
-        except (EndpointUnavailable, Hung):
+        except EndpointUnavailable, Hung:
             raise
         except Exception as failure:  # onnxruntime's errors share no narrower base
             checkpoint()

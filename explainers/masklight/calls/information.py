@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from masklight.core.arrays import Floats
 
@@ -21,11 +20,11 @@ class Finding:
 
 def judge_scores(label: str, score: float, masked: Floats, *, log_odds: bool) -> Finding | None:
     """None if all is well. `masked` holds the scores under the masks, on the scale that the method works on."""
-    probabilities = expit(masked) if log_odds else masked
+    probabilities = 0.5 + 0.5 * np.tanh(masked / 2) if log_odds else masked
     if np.ptp(probabilities) >= SMALLEST_CHANGE:
         return None
     if log_odds:
-        only_noise = np.ptp(masked) <= max(SMALLEST_CHANGE, ROUNDING * np.abs(masked).max())
+        only_noise = np.ptp(masked) <= max(SMALLEST_CHANGE, ROUNDING * float(np.abs(masked).max()))
     else:  # a probability close to 0 or 1 still says something if it moves by much of its distance from there
         distance = min(masked.max(), 1 - masked.min())
         only_noise = np.ptp(masked) <= max(SMALLEST_CHANGE * distance, ROUNDING * masked.max())

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 import numpy as np
 
@@ -15,8 +14,6 @@ from masklight.running.inputs import Inputs
 from masklight.running.runner import Runner
 from masklight.running.subject import own_outputs
 from masklight_api import Prediction
-
-Result = TypeVar("Result")
 
 BYTES_AT_ONCE = 2**25  # of the tensors that wait for their batch
 
@@ -63,7 +60,7 @@ def _predict_batch(batch: list[Inputs]) -> Iterator[Prediction | MasklightError]
         yield _or_error(predict, inputs, None if isinstance(outputs, MasklightError) else outputs[row])
 
 
-def _or_error(work: Callable[..., Result], *arguments: object) -> Result | MasklightError:
+def _or_error[Result](work: Callable[..., Result], *arguments: object) -> Result | MasklightError:
     try:
         return work(*arguments)
     except MasklightError as error:

@@ -21,7 +21,7 @@ class Proposals:
     """
 
     table: Floats
-    spec: "DetectorOutput"
+    spec: DetectorOutput
 
     @property
     def edges(self) -> Floats:

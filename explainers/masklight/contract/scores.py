@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from masklight.contract.keys import OutputKind
 from masklight.core.arrays import Array, Floats
@@ -39,7 +39,7 @@ class OutputSpec:
             if self.kind == "log-probabilities":
                 values = np.exp(values)
             elif self.kind == "multilabel-logits" or (self.kind == "logits" and self.columns == 1):
-                values = expit(values)
+                values = scipy.special.expit(values)
             elif self.kind == "logits":
                 values = np.exp(values - values.max(axis=1, keepdims=True))
                 values /= values.sum(axis=1, keepdims=True)
@@ -101,8 +101,7 @@ def _against_the_rest(logits: Floats, classes: Sequence[int]) -> Floats:
     inside[list(classes)] = True
     if inside.all():
         return np.full(len(logits), -np.log(SMALLEST_PROBABILITY))
-    odds: Floats = np.logaddexp.reduce(logits[:, inside], axis=1) - np.logaddexp.reduce(logits[:, ~inside], axis=1)
-    return odds
+    return np.asarray(np.logaddexp.reduce(logits[:, inside], axis=1) - np.logaddexp.reduce(logits[:, ~inside], axis=1))
 
 
 def _of_at_least_one(logits: Floats, classes: Sequence[int]) -> Floats:

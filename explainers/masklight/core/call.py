@@ -11,7 +11,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import wait
 from contextvars import ContextVar
-from typing import TypeVar
 
 import onnxruntime as ort
 
@@ -19,12 +18,9 @@ from masklight.core.errors import Cancelled, Hung
 from masklight.core.job import Job
 from masklight.core.workers import Task, Workers
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 POLL_SECONDS = 0.05  # how often a call that waits for a batch checks whether it should stop
 
-_active: ContextVar["Call | None"] = ContextVar("call", default=None)
+_active: ContextVar[Call | None] = ContextVar("call", default=None)
 
 
 class Call:
@@ -64,11 +60,13 @@ class Call:
         self.job.forward_seconds += seconds
         self.job.advance(images, forwards)
 
-    def run(self, workers: Workers, work: Callable[[], Result]) -> Result:
+    def run[Result](self, workers: Workers, work: Callable[[], Result]) -> Result:
         (result,) = self.map(workers, lambda _: work(), [None])
         return result
 
-    def map(self, workers: Workers, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def map[Item, Result](
+        self, workers: Workers, work: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[Result]:
         """Yield `work(item)` in order. Only a few items are queued at once, so calls take turns on the workers."""
 
         def work_unless_stopped(item: Item) -> Result:
@@ -91,7 +89,7 @@ class Call:
                 self.run_options.terminate = True  # onnxruntime stops at its next operator
                 wait(running)
 
-    def _first_result(self, queued: deque[Task[Result]], workers: Workers) -> Result:
+    def _first_result[Result](self, queued: deque[Task[Result]], workers: Workers) -> Result:
         while not queued[0].finishes_within(POLL_SECONDS):
             self.check()
             if queued[0].seconds_running > self.job.batch_timeout:

@@ -8,10 +8,8 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakSet
-
-Result = TypeVar("Result")
 
 LONGEST_HANDICAP = 0.5  # seconds
 SLOW_BATCH = 1.0  # seconds
@@ -36,7 +34,7 @@ class Account:
     seconds: float = 0.0
 
 
-class Task(Future[Result]):
+class Task[Result](Future[Result]):
     def __init__(self, work: Callable[[], Result], account: Account, model: str) -> None:
         super().__init__()
         self.work: Callable[[], Result] | None = work
@@ -101,7 +99,7 @@ class Workers:
         with self._lock:
             return max((task.seconds_running for task in self._running), default=0)
 
-    def submit(self, work: Callable[[], Result], account: Account, model: str = "") -> Task[Result]:
+    def submit[Result](self, work: Callable[[], Result], account: Account, model: str = "") -> Task[Result]:
         task = Task(work, account, model)
         if self._inline:
             self._run(task)

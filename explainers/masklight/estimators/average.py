@@ -29,7 +29,7 @@ def weighted_average(masks: SummableMasks, weights: Floats, unmasked: float, kee
         total, squares = total + part, squares + part**2 / size
         levels.append(part.mean() ** 2 / size)
     if groups == 1:
-        return Estimate(total, total**2, 0, missed)
+        return Estimate(total, total**2, 0, float(missed))
     scale = (groups - 1) * count
     variance = np.maximum(squares - total**2 / count, 0) / scale
-    return Estimate(total / count, variance, (sum(levels) - total.mean() ** 2 / count) / scale, missed)
+    return Estimate(total / count, variance, (sum(levels) - total.mean() ** 2 / count) / scale, float(missed))

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import lapack
 
 from masklight.core.arrays import Floats, Integers
 from masklight.estimators.estimate import Estimate
@@ -36,9 +35,8 @@ class FragmentEffects:
         distances = sum(np.subtract.outer(axis, axis) ** 2 for axis in fragments.centres.T) / means
         nearness = np.sqrt(np.outer(pixels, pixels)) / means * np.exp(-distances / REACH**2)
         covariance = (shared * nearness + (1 - shared) * np.eye(count)).astype(np.float32)
-        self.mixing: Floats = lapack.spotrf(covariance)[0]  # Cholesky's factor, which gives noise that covariance
-        unmixing = lapack.strtri(self.mixing)[0]
-        self._precision = unmixing @ unmixing.T
+        self.mixing: Floats = np.linalg.cholesky(covariance, upper=True)  # which gives noise that covariance
+        self._precision = np.linalg.inv(covariance)
         self._neighbours = covariance / covariance.sum(axis=0)
         self._expected = np.minimum(1, count * fragments.areas / SPECK).astype(np.float32)
         self._by_box = [_expected_round(box, fragments) for box in boxes]

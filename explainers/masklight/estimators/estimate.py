@@ -17,7 +17,7 @@ class Estimate:
     level_variance: float = 0.0  # of the mean over all pixels
     squared_bias: Floats | float = 0.0  # expected of each pixel; all seeds share it, and more masks remove it
 
-    def __add__(self, independent: "Estimate") -> "Estimate":
+    def __add__(self, independent: Estimate) -> Estimate:
         return Estimate(
             self.values + independent.values,
             self.variance + independent.variance,
@@ -25,13 +25,13 @@ class Estimate:
             self.squared_bias + independent.squared_bias,
         )
 
-    def __mul__(self, factor: float) -> "Estimate":
+    def __mul__(self, factor: float) -> Estimate:
         square = factor**2
         return Estimate(
             self.values * factor, self.variance * square, self.level_variance * square, self.squared_bias * square
         )
 
-    def painted(self, labels: Integers) -> "Estimate":
+    def painted(self, labels: Integers) -> Estimate:
         """From a value for each fragment to one for each pixel."""
 
         def paint(figures: Floats | float) -> Any:
@@ -45,7 +45,7 @@ class Estimate:
         contrast = float(self.values.var())
         return max(0, float(np.mean(self.variance)) - self.level_variance) / contrast if contrast else 1.0
 
-    def with_noise_share(self, share: float) -> "Estimate":
+    def with_noise_share(self, share: float) -> Estimate:
         factor = share / (self.noise_share or 1)
         return replace(self, variance=self.variance * factor, level_variance=self.level_variance * factor)
 

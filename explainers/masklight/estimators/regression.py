@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack
 
 from masklight.core.arrays import Array, Floats
 from masklight.core.call import checkpoint
@@ -73,16 +72,17 @@ class Ridge:
         shifts -= shifts.mean(axis=1, keepdims=True)
         variance, level_variance = (shifts**2).sum(axis=1), ((shifts @ shares) ** 2).sum(axis=1)
         squared_bias = np.outer(noise, (inverse @ penalty * inverse).sum(axis=1))
-        return list(map(Estimate, coefficients, variance, level_variance.tolist(), squared_bias))
+        return list(map(Estimate, coefficients, variance, level_variance.tolist(), squared_bias, strict=True))
 
     def _solve(self, penalty: Floats, right: Floats) -> Floats:
         checkpoint()
-        # LAPACK's own Cholesky solver, because SciPy's wrappers take longer than a hundred fragments do.
-        posv = lapack.sposv if self._gram.dtype == np.float32 else lapack.dposv
-        _, solution, failed = posv((self._gram + penalty).T, right, lower=True, overwrite_a=True)
-        if failed:
-            raise InvalidInput("the regression has no solution; use more masks, fewer fragments or a larger ridge")
-        return np.asarray(solution)
+        try:
+            solution: Floats = np.linalg.solve(self._gram + penalty, right)
+        except np.linalg.LinAlgError:
+            raise InvalidInput(
+                "the regression has no solution; use more masks, fewer fragments or a larger ridge"
+            ) from None
+        return solution.astype(self._gram.dtype, copy=False)
 
     def _pieces(self) -> Iterator[tuple[slice, Floats]]:
         for start in range(0, len(self._scores), ROWS_AT_ONCE):

@@ -50,11 +50,11 @@ class Chip:
         return _edges(self.placement.points_to_model(_corners(edges) - self._origin))
 
     def box_in_image(self, box: Box) -> Box:
-        edges = self.edges_in_image(np.array([box.column_start, box.row_start, box.column_stop, box.row_stop]))
+        edges = self.edges_in_image(np.array([box.column_start, box.row_start, box.column_stop, box.row_stop], float))
         left, top, right, bottom = map(round, edges.tolist())
         return Box(top, bottom, left, right)
 
-    def cropped(self, box: Box) -> "Chip":
+    def cropped(self, box: Box) -> Chip:
         """A part of the model's input, as an image of its own."""
         tensor, pixels = (planes[(..., *box.slices)].copy() for planes in (self.tensor, self.pixels))
         return Chip(tensor, pixels, box.size, whole(box.size), place(box.size, box.size), self.notes, self.glance)

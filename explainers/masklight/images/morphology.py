@@ -1,16 +1,24 @@
-"""Binary morphology by shifting, which on chips is several times as fast as SciPy's."""
+"""Binary morphology by shifting, which on chips is several times as fast as SciPy's, and spares its import."""
 
 import numpy as np
-from scipy import ndimage
 
 from masklight.core.arrays import Booleans, Integers
 
-NEIGHBOURS = ndimage.generate_binary_structure(2, 1)
-
 
 def blobs_of(mask: Booleans) -> Integers:
-    """A number from 1 for each connected part, and 0 elsewhere."""
-    blobs: Integers = ndimage.label(mask, NEIGHBOURS)[0]
+    """A number from 1 for each connected part, and 0 elsewhere. Runs along the rows are joined where they touch."""
+    starts = mask.copy()
+    starts[:, 1:] &= ~mask[:, :-1]
+    firsts = np.flatnonzero(starts)
+    touching = np.flatnonzero((starts[:-1] | starts[1:]) & mask[:-1] & mask[1:])
+    above, below = (np.searchsorted(firsts, each, "right") - 1 for each in (touching, touching + mask.shape[1]))
+    roots = np.arange(len(firsts))
+    while (roots[above] != roots[below]).any():
+        np.minimum.at(roots, np.maximum(roots[above], roots[below]), np.minimum(roots[above], roots[below]))
+        while ((higher := roots[roots]) != roots).any():
+            roots = higher
+    numbers, blobs = np.cumsum(roots == np.arange(len(roots)))[roots], np.zeros(mask.shape, np.int32)
+    blobs[mask] = numbers[np.cumsum(starts[mask]) - 1]
     return blobs
 
 

@@ -29,16 +29,16 @@ class Samples:
     def is_scaled(self) -> bool:
         return any(scale != 1 for scale in self.scales) or any(self.offsets)
 
-    def part(self, box: Box) -> "Samples":
+    def part(self, box: Box) -> Samples:
         valid = None if self.valid is None else self.valid[box.slices]
         return replace(self, values=self.values[box.slices], valid=valid)
 
-    def at_a_glance(self) -> "Samples":
+    def at_a_glance(self) -> Samples:
         """A small copy, which doesn't keep a whole scene in memory."""
         valid = None if self.valid is None else thinned(self.valid).copy()
         return replace(self, values=thinned(self.values).copy(), valid=valid)
 
-    def without_alpha(self) -> "Samples":
+    def without_alpha(self) -> Samples:
         """Alpha becomes a mask: a transparent pixel is a missing one."""
         if not self.alpha:
             return self

@@ -5,7 +5,7 @@ reflector or a pond, stay in the clutter even where they stand out more.
 """
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from masklight.core.arrays import Booleans, Floats, Integers
 from masklight.images.filters import smoothed
@@ -63,6 +63,6 @@ def _best(blobs: Integers, scores: Floats) -> Booleans:
     if not (best := int(scores.argmax())):
         return np.zeros(blobs.shape, bool)
     blob: Booleans = blobs == best
-    box = ndimage.find_objects(blobs, best)[-1]
+    box = scipy.ndimage.find_objects(blobs, best)[-1]
     blob[box] = filled(blob[box])
     return blob

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import prod
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from masklight.core.arrays import Array, Floats, Integers
 from masklight.core.call import reserving
@@ -68,23 +68,23 @@ def _scatterers(chip: Chip) -> Segments:
     numbers = np.zeros(relief.grain.shape, int)
     if len(peaks):
         numbers[tuple(peaks.T)] = 1 + np.arange(len(peaks))
-        distances, nearest = ndimage.distance_transform_edt(numbers == 0, return_indices=True)
+        distances, nearest = scipy.ndimage.distance_transform_edt(numbers == 0, return_indices=True)
         numbers = np.where(distances <= PEAK_RADIUS, numbers[tuple(nearest)], 0)
     else:
         chip.notes.warnings.append("no scatterer stands out from the background, so none is ranked")
     numbers = full_size(numbers, relief.step, chip.size)
     others = fragments_of(chip, min(OTHER_FRAGMENTS, most_fragments(chip.size))).labels
-    fragments = Superpixels.of(np.where(numbers, numbers, 1 + len(peaks) + others), 1, chip.size)
+    fragments = Superpixels.of(np.where(numbers, numbers, 1 + len(peaks) + others).astype(int), 1, chip.size)
     return Segments(fragments, list(range(1, len(peaks) + 1)), (peaks + 0.5) * relief.step - 0.5)
 
 
 def _peaks(heights: Floats) -> Integers:
     """[peaks, 2], the highest first. A plateau, where the samples were clipped, is one peak."""
-    tops = (heights == ndimage.maximum_filter(heights, PEAK_SPACING)) & (heights > PEAK_HEIGHT)
-    plateaus, count = ndimage.label(tops, np.ones((3, 3)))
+    tops = (heights == scipy.ndimage.maximum_filter(heights, PEAK_SPACING)) & (heights > PEAK_HEIGHT)
+    plateaus, count = scipy.ndimage.label(tops, np.ones((3, 3)))
     if not count:
         return np.zeros((0, 2), int)
-    depths = ndimage.distance_transform_cdt(tops)
-    peaks = np.array(ndimage.maximum_position(depths, plateaus, 1 + np.arange(count)))
+    depths = scipy.ndimage.distance_transform_cdt(tops)
+    peaks = np.array(scipy.ndimage.maximum_position(depths, plateaus, 1 + np.arange(count)))
     highest: Integers = peaks[np.argsort(-heights[tuple(peaks.T)], kind="stable")[:MOST_SCATTERERS]]
     return highest

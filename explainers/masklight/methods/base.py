@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from math import prod
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -99,9 +99,8 @@ class Maps:
     effects: list[Estimate] = field(default_factory=list)  # of each of the caller's segments, for each target
 
 
-Sampling = TypeVar("Sampling", bound=SamplingOptions)
 # A method that samples yields its maps, and is then sent the same options with more masks, until the budget is spent.
-Refinement = Generator[Maps, Sampling, None]
+type Refinement[Sampling: SamplingOptions] = Generator[Maps, Sampling]
 
 
 @dataclass(frozen=True)

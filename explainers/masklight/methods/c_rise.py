@@ -4,8 +4,8 @@ from math import prod
 from typing import Annotated, Self
 
 import numpy as np
+import scipy
 from pydantic import Field
-from scipy.special import softmax
 
 from masklight.core.arrays import Floats
 from masklight.methods.base import Maps, Refinement
@@ -61,7 +61,9 @@ def c_rise(subject: Subject, options: CRiseOptions, runner: Runner) -> Refinemen
 
             # A negative increase would turn the map upside down; Score-CAM's softmax keeps it upright.
             as_printed = options.estimator == "paper"
-            weights = increase * len(masks) if as_printed else softmax(increase) / options.keep_probability
+            weights = (
+                increase * len(masks) if as_printed else scipy.special.softmax(increase) / options.keep_probability
+            )
             unmasked = subject.target_probabilities[target] * weights.max()
             maps.append(options.average(masks, alpha * (weights @ clusters), unmasked))  # eq. 21
             details.append({"cluster_sizes": clusters.sum(axis=1).tolist(), "confidence_increase": increase.tolist()})

@@ -5,7 +5,7 @@ from math import prod
 from typing import Self
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from masklight.backends.black_box import BlackBox
 from masklight.backends.onnx.layers import Cut, find_cut, with_graph
@@ -100,4 +100,4 @@ def score_cam(subject: Subject, options: ScoreCamOptions, runner: Runner) -> Map
         subject.size,
     )
     logits = features.masked_logits(masks, subject.fills.one(options.fill, options))
-    return _weighted(features, softmax(logits, axis=0), _relu)
+    return _weighted(features, scipy.special.softmax(logits, axis=0), _relu)

@@ -24,7 +24,7 @@ def k_means(vectors: Floats, most: int, seed: int) -> Booleans:
 
     cost = max(vectors.shape[1], 16) * most  # of one vector in one iteration
     first = vectors[: max(most, SEEDING_WORK // cost)]
-    distinct = len(np.unique((first @ np.random.default_rng(0).random(vectors.shape[1], np.float32)).round(4)))
+    distinct = len(np.unique((first @ np.random.default_rng(0).random((vectors.shape[1],), np.float32)).round(4)))
     iterations = min(MOST_ITERATIONS, max(2, WORK_AT_ONCE // (cost * len(vectors))))
     means = KMeans(min(most, distinct), n_init=1, max_iter=iterations, random_state=seed % 2**32)
     with _openmp().limit(limits=1):

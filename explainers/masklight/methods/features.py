@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import logsumexp
+import scipy
 
 from masklight.backends.onnx.halves import open_halves
 from masklight.backends.onnx.layers import Cut, with_graph
@@ -110,7 +110,7 @@ class Features:
 
         def logit(target: Objective) -> Floats:
             group = columns[:, target.classes].astype(np.float64)
-            merged: Floats = group[:, 0] if group.shape[1] == 1 else logsumexp(group, axis=1)
+            merged: Floats = group[:, 0] if group.shape[1] == 1 else scipy.special.logsumexp(group, axis=1)
             return merged - logit(target.rival) if isinstance(target, Contrast) else merged
 
         return np.stack([logit(target) for target in self._targets], axis=1)

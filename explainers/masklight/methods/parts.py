@@ -10,7 +10,7 @@ from masklight.core.arrays import Floats
 from masklight.core.call import reserving
 from masklight.estimators.estimate import Estimate
 from masklight.images.box import whole
-from masklight.methods.base import Maps, Refinement, Sampling
+from masklight.methods.base import Maps, Refinement, SamplingOptions
 from masklight.running.runner import Runner
 from masklight.running.subject import Subject
 from masklight.running.windows import proved_windows
@@ -24,7 +24,7 @@ class Part:
     subject: Subject
 
 
-def in_parts(
+def in_parts[Sampling: SamplingOptions](
     method: Callable[[Subject, Sampling, Runner], Refinement[Sampling]],
     subject: Subject,
     options: Sampling,

@@ -5,7 +5,7 @@ import numpy as np
 from masklight.estimators.effects import spread_over
 from masklight.estimators.regression import Ridge
 from masklight.images.superpixels import Superpixels
-from masklight.methods.base import Maps, Refinement, Sampling
+from masklight.methods.base import Maps, Refinement, SamplingOptions
 from masklight.perturbations.fragments import FragmentMasks
 from masklight.perturbations.separable import random_bits
 from masklight.running.runner import Runner, ScoreLog
@@ -15,7 +15,9 @@ MASKS_A_SEGMENT = 5  # by default, where that comes to more than the usual count
 PENALTY = 1e-3  # only so that there is a solution with fewer masks than segments
 
 
-def by_segments(subject: Subject, fragments: Superpixels, options: Sampling, runner: Runner) -> Refinement[Sampling]:
+def by_segments[Sampling: SamplingOptions](
+    subject: Subject, fragments: Superpixels, options: Sampling, runner: Runner
+) -> Refinement[Sampling]:
     log, fill = ScoreLog(runner, subject.read_log_odds), subject.fills.for_sampling(options.fill, options)
     count = len(fragments.areas)
     while True:

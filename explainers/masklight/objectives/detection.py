@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import logit
+import scipy
 
 from masklight.contract.inputs import InputSpec
 from masklight.contract.proposals import DetectorOutput, Proposals, iou
@@ -44,7 +44,7 @@ class InBox(Objective):
         return proposals.best_of_each_class(self.overlaps(proposals) >= SAME_OBJECT).astype(np.float64)
 
     def log_odds(self, outputs: Floats) -> Floats:
-        odds: Floats = logit((self._faded(outputs) + self.floor).clip(1e-30, 1 - NEAREST_TO_CERTAIN))
+        odds: Floats = scipy.special.logit((self._faded(outputs) + self.floor).clip(1e-30, 1 - NEAREST_TO_CERTAIN))
         return odds
 
     def seen_in(self, outputs: Floats) -> Self:
@@ -62,7 +62,9 @@ class InBox(Objective):
 
     def overlaps(self, proposals: Proposals) -> Floats:
         """[images, proposals]. Their boxes are cut to the chip, as this one is."""
-        (left, top), (right, bottom) = self.spec.to_shares(np.array([0, 0, *self.size[::-1]]), self.size).reshape(2, 2)
+        (left, top), (right, bottom) = self.spec.to_shares(
+            np.array([0, 0, *self.size[::-1]], float), self.size
+        ).reshape(2, 2)
         lowest, highest = (np.array(2 * each, np.float32)[:, None] for each in ([left, top], [right, bottom]))
         return iou(proposals.edges.clip(lowest, highest), self.spec.to_shares(self.edges, self.size))
 

@@ -4,8 +4,8 @@ import functools
 from typing import Annotated, Literal
 
 import numpy as np
+import scipy
 from pydantic import Field
-from scipy import ndimage
 
 from masklight.contract.inputs import InputSpec
 from masklight.core.arrays import Booleans, Floats
@@ -89,7 +89,9 @@ def _make_fills(
 def _speckled(pixels: Floats, kind: str, rng: np.random.Generator) -> Floats:
     noise = rng.normal(1, 1, pixels.shape[1:]) if kind == "gaussian" else rng.exponential(1, pixels.shape[1:])
     # A preprocessed tensor's pixels need not lie in 0..1.
-    speckled: Floats = (pixels * noise.astype(np.float32)).clip(min(0, pixels.min()), max(1, pixels.max()))
+    speckled: Floats = (pixels * noise.astype(np.float32)).clip(
+        min(0, float(pixels.min())), max(1, float(pixels.max()))
+    )
     return speckled
 
 
@@ -99,7 +101,7 @@ def _blurred(image: Floats, sigma: float) -> Floats:
     for axis in (1, 2):
         for slab in np.array_split(blurred, 1 + int(8 * sigma * image.size / BLUR_STEPS), axis=3 - axis):
             checkpoint()
-            ndimage.gaussian_filter1d(slab, sigma, axis, output=slab)
+            scipy.ndimage.gaussian_filter1d(slab, sigma, axis, output=slab)
     return blurred
 
 

@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from masklight.core.arrays import Array, Floats, Integers, Size
 from masklight.core.call import checkpoint, reserving
@@ -76,7 +76,7 @@ def _stretched(basis: Floats, offsets: Integers, side: int, blocks: Floats) -> F
     """The sum of the blocks of rows, each stretched and then cropped at its offset."""
     with reserving(12 * side * len(blocks)):
         crops = np.hstack([basis[offset : offset + side] for offset in offsets])
-        total: Floats = (sparse.csr_array(crops) if basis.shape[1] >= SPARSE_CELLS else crops) @ blocks
+        total: Floats = (scipy.sparse.csr_array(crops) if basis.shape[1] >= SPARSE_CELLS else crops) @ blocks
     return total
 
 
@@ -128,4 +128,6 @@ def sliding_windows(size: Size, window: int, stride: int) -> SeparableMasks:
 
     offsets = np.stack(np.meshgrid(*(axis[-1] - axis for axis in starts), indexing="ij"), axis=-1).reshape(-1, 2)
     ones_less_window = np.broadcast_to(np.array([[1, 0], [0, -1]], np.int8), (len(offsets), 2, 2))
-    return SeparableMasks(ones_less_window, offsets, basis(size[0], starts[0][-1]), basis(size[1], starts[1][-1]), size)
+    return SeparableMasks(
+        ones_less_window, offsets, basis(size[0], int(starts[0][-1])), basis(size[1], int(starts[1][-1])), size
+    )

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import ndimage
-from scipy.special import ndtr
 
 from masklight.core.arrays import Booleans, Floats, ascending_order
 from masklight.images.chip import Chip
+from masklight.images.filters import smoothed_round_the_edges
 from masklight.images.scale import full_size
 from masklight.perturbations.masks import GROUPS
 from masklight.perturbations.separable import bilinear_basis
@@ -26,11 +25,17 @@ def ground(chip: Chip, rng: np.random.Generator) -> Iterator[Floats]:
     shades = chip.tensor.reshape(len(chip.tensor), -1).take(pixels[ascending_order(brightness.take(pixels))], axis=1)
     shifts = [min(SHIFTS, 2 * side) for side in chip.size]
     noise = rng.standard_normal((height + shifts[0], width + shifts[1]), np.float32)
-    field = ndimage.gaussian_filter(noise, _grain_sigmas(brightness, background), mode="wrap")
-    speckle = shades.take((ndtr(field / field.std()) * len(pixels)).astype(int), axis=1, mode="clip")
+    field = smoothed_round_the_edges(noise, _grain_sigmas(brightness, background))
+    speckle = shades.take((_normal_cdf(field / field.std()) * len(pixels)).astype(int), axis=1, mode="clip")
     while True:
         for top, left in rng.integers(shifts, size=(GROUPS, 2)).tolist():
             yield speckle[:, top : top + height, left : left + width]
+
+
+def _normal_cdf(values: Floats) -> Floats:
+    """To within 0.0002 (Page, 1977)."""
+    shares: Floats = 0.5 + 0.5 * np.tanh(values * (0.7978846 + 0.0356774 * values**2))
+    return shares
 
 
 def _grain_sigmas(brightness: Floats, background: Booleans) -> Floats:

@@ -28,6 +28,6 @@ class ThresholdMasks(Masks):
     def codes(self, rows: Integers) -> dict[str, Array]:
         return {"thresholds": self.thresholds[rows].astype(np.int32).reshape(-1, 1, 1)}
 
-    def inverted(self) -> "ThresholdMasks":
+    def inverted(self) -> ThresholdMasks:
         """The masks that keep what these hide."""
         return ThresholdMasks(-1 - self.ranks, -self.thresholds)

@@ -3,7 +3,6 @@
 import functools
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -18,8 +17,6 @@ from masklight.perturbations.masks import Masks
 from masklight.perturbations.renderer import Renderer, rendering_bytes
 from masklight.running.inputs import Inputs
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Reader = Callable[[Floats], Floats]  # from a batch's outputs to what is kept of them
 Pass = tuple[Masks, Floats]  # masks, and the fill that shows where they hide the image
 Piece = tuple[Renderer, Integers]  # some rows of one pass
@@ -28,7 +25,7 @@ Piece = tuple[Renderer, Integers]  # some rows of one pass
 class Runner:
     """Runs the forwards of one piece of work in the current call, and counts them."""
 
-    def __init__(self, inputs: Inputs, whole: "Runner | None" = None) -> None:
+    def __init__(self, inputs: Inputs, whole: Runner | None = None) -> None:
         self._whole = whole
         self.forwards = 0  # with the padding of batches
         self._call = current_call()
@@ -37,7 +34,7 @@ class Runner:
         self._size = inputs.size
         self.activation_bytes = inputs.black_box.activation_bytes(inputs.size)  # of one image
 
-    def for_part(self, inputs: Inputs) -> "Runner":
+    def for_part(self, inputs: Inputs) -> Runner:
         """For another image, whose forwards count here too."""
         return Runner(inputs, self)
 
@@ -119,11 +116,11 @@ class Runner:
         with reserving(renderers * (image.nbytes + 8 * image[0].size), [batch_bytes] * workers.count):
             return self._gather(network, forward, batches(), images)
 
-    def in_parallel(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def in_parallel[Item, Result](self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """On the model's workers."""
         return list(self._call.map(self._black_box.network.workers, work, items))
 
-    def on_host(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def on_host[Item, Result](self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """The CPU goes on with later items while the caller runs forwards for the earlier ones."""
         return self._call.map(self._black_box.network.device.host_workers, work, items)
 
@@ -138,7 +135,7 @@ class Runner:
             return max(1, size // network.fixed_batch) * network.fixed_batch
         return size
 
-    def _gather(
+    def _gather[Item](
         self, network: Network, forward: Callable[[Item], tuple[Floats, int]], batches: Iterable[Item], images: int
     ) -> Floats:
         self.plan(images)

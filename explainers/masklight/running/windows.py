@@ -40,7 +40,7 @@ def proved_windows(subject: Subject, runner: Runner, seed: int) -> dict[int, tup
                 part = subject.within(window, index)
                 try:
                     outputs = runner.for_part(part).unmasked(images[(..., *window.slices)])
-                except (EndpointUnavailable, Hung):
+                except EndpointUnavailable, Hung:
                     raise
                 except ModelError:  # too small for it
                     continue

@@ -64,7 +64,7 @@ def _check_separators(cells: list[str], delimiter: str) -> None:
 
 
 def _points(form: tuple[str, ...], cells: list[str]) -> Floats:
-    numbers = list(parse_box(cells[0]).values()) if form == ("box",) else list(map(_number, form, cells))
+    numbers = list(parse_box(cells[0]).values()) if form == ("box",) else list(map(_number, form, cells, strict=True))
     if len(numbers) == 2:
         return np.array([numbers[::-1]]) + 0.5 if form == ("row", "column") else np.array([numbers])
     top, bottom, left, right = numbers

@@ -49,7 +49,7 @@ def _mark(name: str, feature: Any) -> Mark:
         properties.setdefault("id", feature["id"])
     try:
         return Mark(name, _points(feature.get("geometry")), properties)
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         return Mark(name, None, properties, "its geometry isn't one point or one polygon")
 
 

@@ -71,8 +71,7 @@ class Survey:
         """Those that one call can explain: a detector's, in one tile."""
         most = max(1, min(MOST_TOGETHER, PIXELS_TOGETHER // math.prod(self.tile_size))) if self.detects else 1
         for _, alike in itertools.groupby(sites, lambda site: (site.window, site.problem)):
-            while group := list(itertools.islice(alike, most)):
-                yield group
+            yield from map(list, itertools.batched(alike, most, strict=False))
 
     def explain(self, sites: list[Site]) -> list[Explained]:
         window = sites[0].window

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from masklight.auditing.records import Record
 from masklight.core.arrays import Floats, Integers
@@ -115,5 +115,5 @@ def ratio_interval(values: Floats, weights: Floats, blocks: Integers) -> Interva
         return -1, 1
     ratio = totals.sum() / weight.sum()
     error = np.sqrt(count / (count - 1) * ((totals - ratio * weight) ** 2).sum()) / abs(weight.sum())
-    half = stdtrit(count - 1, 0.975) * error
+    half = scipy.special.stdtrit(count - 1, 0.975) * error
     return float(max(-1, ratio - half)), float(min(1, ratio + half))

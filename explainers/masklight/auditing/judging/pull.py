@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from masklight.auditing.judging.figures import Interval
 from masklight.auditing.records import Record
@@ -64,7 +64,9 @@ def estimate(pulls: Floats, donors: Integers, vehicles: Integers, tests: int) ->
     def bound(extreme: int, level: float) -> float:
         """One made-up background at the extreme keeps a few that all agree from looking certain."""
         padded = np.append(by_donor, extreme)
-        return float(padded.mean() + stdtrit(draws, level) * np.sqrt(padded.var(ddof=1) / len(padded) + covariance))
+        return float(
+            padded.mean() + scipy.special.stdtrit(draws, level) * np.sqrt(padded.var(ddof=1) / len(padded) + covariance)
+        )
 
     low, high = bound(0, DOUBT / tests), bound(1, 1 - DOUBT)
     return Pull(value, (max(-1, min(low, value)), min(1, high)), draws)

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from masklight.auditing.judging.advice import reason_and_next_step
 from masklight.auditing.judging.checks import worst
@@ -118,7 +118,7 @@ def _leads(sample: list[dict[str, float]], key: str) -> dict[str, Any]:
         leads = method - values
         lead, half = (
             float(leads.mean()),
-            float(stdtrit(len(sample) - 1, 0.975) * (leads.std(ddof=1) / len(sample) ** 0.5)),
+            float(scipy.special.stdtrit(len(sample) - 1, 0.975) * (leads.std(ddof=1) / len(sample) ** 0.5)),
         )
         figures[name] = {key: float(values.mean()), "lead": lead, "interval": [lead - half, lead + half]}
     return figures

@@ -37,7 +37,7 @@ class Cutout:
                 return cls(inputs, vehicle, np.where(vehicle, clutter, pixels), median(ground))
         return None
 
-    def on(self, donors: Sequence["Cutout"], out: Floats | None = None) -> Floats:
+    def on(self, donors: Sequence[Cutout], out: Floats | None = None) -> Floats:
         """The pixels of this vehicle on each donor's background, which is brought to this chip's clutter level."""
         pixels = self.inputs.chip.pixels
         composites = np.empty((len(donors), *pixels.shape), np.float32) if out is None else out
@@ -51,7 +51,7 @@ class Cutout:
 
 def clip_to_white(altered: Floats, original: Floats) -> Floats:
     """In place. The pixels of a tensor that was sent preprocessed may lie beyond 1."""
-    return altered.clip(-np.inf, max(1, original.max()), out=altered)
+    return altered.clip(-np.inf, max(1, float(original.max())), out=altered)
 
 
 def _fitted(pixels: Floats, size: Size) -> Floats:

@@ -19,7 +19,7 @@ def decisions(outputs: Outputs, images: int) -> Floats:
             rows = rows[~(rows[:, 4] <= 0) & (rows[:, 5] >= 0)]  # without padding, but with NaN for the check
             rows = rows[np.argsort(-rows[:, 4], kind="stable")[:MOST_DETECTIONS]]
             own[:, : len(rows)] = rows.T
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise unexpected(outputs, f"{FORMS}, for each of {images} images") from None
     return table
 

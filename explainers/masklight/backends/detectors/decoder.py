@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, softmax
+import scipy
 
 from masklight.backends.detectors.decisions import decisions
 from masklight.backends.detectors.layouts import LAYOUTS, Outputs, unexpected
@@ -76,9 +76,9 @@ def chosen_outputs(outputs: Outputs, keys: Contract) -> Outputs:
 def as_probabilities(scores: Floats, kind: str | None) -> Floats:
     """The classes are along the second axis."""
     if kind == "logits":
-        scores = softmax(scores.astype(np.float32), axis=1)
+        scores = scipy.special.softmax(scores.astype(np.float32), axis=1)
     elif kind != "probabilities":
-        scores = (expit if kind == "multilabel-logits" else np.exp)(scores.astype(np.float32))
+        scores = (scipy.special.expit if kind == "multilabel-logits" else np.exp)(scores.astype(np.float32))
     return scores
 
 

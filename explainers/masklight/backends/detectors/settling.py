@@ -56,7 +56,7 @@ def settle_detector(
         parts = zip(*(LAYOUTS[keys.detector or ""](each, size) for each in probes), strict=True)
         boxes, scores, objectness = (np.concatenate(part) if part[0] is not None else np.zeros(0) for part in parts)
         inferred = _of_scores(keys, scores) | _of_boxes(keys, Found(boxes, scores))
-        classes = scores.shape[1] - ((keys.background or inferred["background"]) == "last")
+        classes = np.size(scores, 1) - ((keys.background or inferred["background"]) == "last")
         has_objectness = bool(objectness.size)
     inferred = {key: value for key, value in inferred.items() if getattr(keys, key) is None}
     keys = keys.model_copy(update=inferred)
@@ -160,7 +160,7 @@ def _multiple(decoder: Decoder, outputs_for: Callable[[Floats], Outputs]) -> int
         size = (spec.height or side, spec.width or side)
         try:
             decoder.tables(outputs_for(probe_images(spec, size)[0]), spec.batch_shape(spec.fixed_batch or 1, size))
-        except (EndpointUnavailable, Hung):
+        except EndpointUnavailable, Hung:
             raise
         except Exception:  # onnxruntime's errors share no narrower base
             checkpoint()

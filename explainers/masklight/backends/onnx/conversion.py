@@ -1,11 +1,9 @@
 """An ONNX graph as a PyTorch module, up to its logits. It must score probe images as onnxruntime does."""
 
-import functools
 import sys
 import warnings
 from math import prod
 from typing import Any
-from unittest.mock import Mock
 
 import numpy as np
 from onnx import external_data_helper, helper
@@ -19,13 +17,13 @@ from masklight.core.errors import InvalidInput
 from masklight.devices.graphs import constants
 
 TORCH_BYTES = 2**29  # that importing it takes
-TORCHVISION = ("torchvision", "torchvision.io", "torchvision.ops")
 
 
 def converted(black_box: OnnxBlackBox) -> Any:
     weights = sum(prod(tensor.dims) for tensor in constants(black_box.model.graph).values())
     with reserving(WEIGHT_COPIES * 4 * weights + TORCH_BYTES * ("torch" not in sys.modules)):
         import torch
+        from onnx2pytorch import ConvertModel
 
         (whole, spec), device = in_float32(black_box), black_box.network.device
         model = extract(whole, spec.name, helper.np_dtype_to_tensor_dtype(spec.dtype), [logits_of(black_box)])
@@ -39,7 +37,7 @@ def converted(black_box: OnnxBlackBox) -> Any:
         )
         try:
             with warnings.catch_warnings(action="ignore"), torch.no_grad():
-                module = _converter()(model).eval().requires_grad_(False)
+                module = ConvertModel(model).eval().requires_grad_(False)
                 found = [
                     module(torch.tensor(each.astype(np.result_type(each, np.float32)))).numpy() for each in batches
                 ]
@@ -49,16 +47,3 @@ def converted(black_box: OnnxBlackBox) -> Any:
     if not same_to_rounding(np.ravel(found), np.ravel(expected), float16=False):
         raise InvalidInput("converted to PyTorch, its graph gives other scores than in onnxruntime")
     return module
-
-
-@functools.cache
-def _converter() -> Any:
-    """Only operators of detectors need torchvision, which is slow to import and fails beside another torch build."""
-    absent = () if "torchvision" in sys.modules else TORCHVISION
-    sys.modules.update(dict.fromkeys(absent, Mock()))
-    try:
-        from onnx2pytorch import ConvertModel
-    finally:
-        for name in absent:
-            del sys.modules[name]
-    return ConvertModel

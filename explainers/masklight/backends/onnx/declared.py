@@ -105,7 +105,7 @@ def _class_names(text: str) -> list[object] | None:
             return [by_index[index] for index in range(len(names))]
         if isinstance(names, list):
             return names
-    except (SyntaxError, ValueError, TypeError, KeyError):
+    except SyntaxError, ValueError, TypeError, KeyError:
         pass
     return None
 
@@ -143,7 +143,7 @@ def _white_level(graph: onnx.GraphProto, name: str, folder: str) -> int | None:
 def _linear_step(node: onnx.NodeProto, name: str, others: list[Floats]) -> tuple[float, float] | None:
     """The mean gain and offset that a node applies to the tensor `name`, given its constant inputs."""
     if node.op_type == "BatchNormalization" and len(others) == 4:
-        mean, deviation = others[2].mean(), np.sqrt(others[3].mean() + 1e-5)
+        mean, deviation = float(others[2].mean()), float(np.sqrt(others[3].mean() + 1e-5))
         return 1 / deviation, -mean / deviation
     if len(others) != 1 or (node.op_type not in ("Mul", "Add") and node.input[0] != name):
         return None

@@ -82,7 +82,7 @@ def stored_bytes(path: Path) -> int:
         with reserving(2 * path.stat().st_size):
             tensors = onnx.load_model_from_string(path.read_bytes()).graph.initializer
             names = {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
-    except (OSError, DecodeError):
+    except OSError, DecodeError:
         return 0  # `read_graph` says what is wrong
     files = {path, *(path.parent / name for name in names)}
     return sum(file.stat().st_size for file in files if file.is_file())

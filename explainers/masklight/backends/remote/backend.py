@@ -69,7 +69,7 @@ class RemoteNetwork(Network):
                 seen.changed = not same_to_rounding(self.run(batch), expected, float16=True)
             except EndpointUnavailable:
                 raise
-            except (DigestMismatch, ModelError):
+            except DigestMismatch, ModelError:
                 seen.changed = True
             seen.checked = time.monotonic()
         return seen.changed

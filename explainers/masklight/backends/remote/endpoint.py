@@ -6,15 +6,12 @@ import re
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import urlsplit
 
 from masklight.backends.remote.protocol import Transient, Transport
 from masklight.contract.keys import CREDENTIAL_FILES, Contract
 from masklight.core.call import POLL_SECONDS, checkpoint
 from masklight.core.errors import EndpointUnavailable, MasklightError, ModelError
-
-Result = TypeVar("Result")
 
 FORMS = re.compile(r"https?://[^/@?#]+(/[^?#]*)?/v2/models/[^/?#]+[^?#]*|grpcs?://[^/@?#]+/[^/?#]+[^?#]*")
 LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
@@ -27,7 +24,7 @@ class Endpoint:
         self.transport = _open_transport(keys)
         self._down: tuple[float, str] = (0, "")  # until when, and why
 
-    def ask(self, request: Callable[[Transport], Result]) -> Result:
+    def ask[Result](self, request: Callable[[Transport], Result]) -> Result:
         """Inference has no side effects, so any request may be sent again."""
         deadline = time.monotonic() + self.transport.timeout
         for pause in (*BACKOFF, 0):

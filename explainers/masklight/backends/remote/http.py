@@ -65,7 +65,7 @@ class HttpTransport(Transport):
         """A gateway may pass on only the model's own paths."""
         try:
             return orjson.loads(self._request(url).data)
-        except (ModelError, ValueError):
+        except ModelError, ValueError:
             return {}
 
     def _request(

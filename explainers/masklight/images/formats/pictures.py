@@ -7,6 +7,7 @@ import numpy as np
 from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
 from masklight.core.arrays import Array
+from masklight.core.errors import LimitExceeded
 from masklight.core.limits import Limits
 from masklight.images.formats.decoding import decoding, upright
 from masklight.images.samples import Samples
@@ -39,7 +40,10 @@ def _png_orientation(image: PngImagePlugin.PngImageFile, content: bytes) -> obje
 
 
 def read_jpeg(content: bytes, limits: Limits) -> Samples:
-    image = JpegImagePlugin.JpegImageFile(io.BytesIO(content))
+    try:
+        image = JpegImagePlugin.JpegImageFile(io.BytesIO(content))
+    except Image.DecompressionBombError as failure:  # Pillow's own limit, which is far above the default here
+        raise LimitExceeded(f"image: {failure} Save it as a tiled TIFF, and give a window") from None
     with decoding(image.size, 2 if image.mode == "L" else 6, limits):  # a progressive file's coefficients take 16 bits
         values = np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
     orientation = image.getexif().get(ExifTags.Base.Orientation)

@@ -78,7 +78,7 @@ def read_tiff(stored: Stored, limits: Limits) -> Scene:
 
 
 def _as_declared(
-    values: Array, valid: Array | None, page: "tifffile.TiffPage", tags: dict[str, Any], kind: str
+    values: Array, valid: Array | None, page: tifffile.TiffPage, tags: dict[str, Any], kind: str
 ) -> Samples:
     no_data, palette = _no_data(tags["GDAL_NODATA"] or ""), tags["ColorMap"]
     alpha = page.extrasamples[-1:] in ALPHAS

@@ -65,7 +65,7 @@ class _Layer:
         return sum(shares)
 
     def _excitation(self, weights: Sequence[Any], *values: Any) -> Any:
-        return functools.reduce(torch.add, map(self.apply, values, weights))
+        return functools.reduce(torch.add, map(self.apply, values, weights, strict=True))
 
 
 def _in_proportion(probability: Any, excitation: Callable[..., Any], inputs: Sequence[Any]) -> list[Any]:

@@ -1,7 +1,7 @@
 """Forward and backward passes of one image, which take turns on the model's workers and count like any forwards."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -15,8 +15,6 @@ from masklight.objectives.contrast import Contrast
 from masklight.running.runner import Runner
 from masklight.running.subject import Subject
 
-Result = TypeVar("Result")
-
 KEPT_FOR_BACKWARD = 16  # times what a forward alone holds at its peak
 SQUASHING = ("softmax", "log_softmax", "sigmoid")
 
@@ -28,7 +26,7 @@ class Passes:
         self._network = subject.black_box.network
         self.image = torch.tensor(subject.chip.tensor, device=model.like.device)
 
-    def run(self, work: Callable[[], Result]) -> Result:
+    def run[Result](self, work: Callable[[], Result]) -> Result:
         """`work` makes one forward pass, and its backward ones."""
 
         def guarded(_: None) -> Result:
