@@ -16,7 +16,7 @@ import onnxruntime as ort
 
 from masklight.core.errors import Cancelled, Hung
 from masklight.core.job import Job
-from masklight.core.workers import Task, Workers
+from masklight.core.workers import Shareable, Task, Workers
 
 POLL_SECONDS = 0.05  # how often a call that waits for a batch checks whether it should stop
 
@@ -65,7 +65,11 @@ class Call:
         return result
 
     def map[Item, Result](
-        self, workers: Workers, work: Callable[[Item], Result], items: Iterable[Item]
+        self,
+        workers: Workers,
+        work: Callable[[Item], Result],
+        items: Iterable[Item],
+        sharing: Callable[[Item], Shareable | None] = lambda _: None,
     ) -> Iterator[Result]:
         """Yield `work(item)` in order. Only a few items are queued at once, so calls take turns on the workers."""
 
@@ -78,7 +82,9 @@ class Call:
         try:
             for item in items:
                 queued.append(
-                    workers.submit(functools.partial(work_unless_stopped, item), self.job.account, self.model)
+                    workers.submit(
+                        functools.partial(work_unless_stopped, item), self.job.account, self.model, sharing(item)
+                    )
                 )
                 if len(queued) >= 2 * workers.count:
                     yield self._first_result(queued, workers)

@@ -1,11 +1,12 @@
 """The threads that run a device's batches, and the order in which calls get them."""
 
+import contextlib
 import heapq
 import itertools
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from weakref import WeakSet
 
 LONGEST_HANDICAP = 0.5  # seconds
 SLOW_BATCH = 1.0  # seconds
+MOST_SHARING = 12  # tasks in one batch
 
 
 class _Seat(threading.local):
@@ -34,12 +36,24 @@ class Account:
     seconds: float = 0.0
 
 
+@dataclass(frozen=True)
+class Shareable:
+    """How a task may share a batch with others that have the same key."""
+
+    key: Hashable
+    size: int
+    room: int  # for all the tasks' sizes
+    part: Any
+    run_together: Callable[[list[Any]], Sequence[Any]]  # from their parts to their results
+
+
 class Task[Result](Future[Result]):
-    def __init__(self, work: Callable[[], Result], account: Account, model: str) -> None:
+    def __init__(self, work: Callable[[], Result], account: Account, model: str, shareable: Shareable | None) -> None:
         super().__init__()
         self.work: Callable[[], Result] | None = work
         self.account = account
         self.model = model
+        self.shareable = shareable
         self.started: float | None = None
 
     @property
@@ -48,8 +62,17 @@ class Task[Result](Future[Result]):
 
     def cancel(self) -> bool:
         if cancelled := super().cancel():
-            self.work = None  # frees its images, though the task stays in the queue
+            self.work = self.shareable = None  # frees its images, though the task stays in the queue
         return cancelled
+
+    def finish(self) -> None:
+        """Does its work, unless a shared batch has."""
+        try:
+            if self.work and not self.done():
+                self.set_result(self.work())
+        except BaseException as failure:
+            self.set_exception(failure)
+        self.work = self.shareable = None
 
     def finishes_within(self, seconds: float) -> bool:
         try:
@@ -99,8 +122,10 @@ class Workers:
         with self._lock:
             return max((task.seconds_running for task in self._running), default=0)
 
-    def submit[Result](self, work: Callable[[], Result], account: Account, model: str = "") -> Task[Result]:
-        task = Task(work, account, model)
+    def submit[Result](
+        self, work: Callable[[], Result], account: Account, model: str = "", shareable: Shareable | None = None
+    ) -> Task[Result]:
+        task = Task(work, account, model, shareable)
         if self._inline:
             self._run(task)
             return task
@@ -131,25 +156,45 @@ class Workers:
 
     def _run_next(self) -> None:
         with self._lock:
-            if not self._waiting:  # the spare thread took it
+            if not self._waiting:  # the spare thread took it, or it shared a batch
                 return
             _, _, task = heapq.heappop(self._waiting)
-        self._run(task)
+            fellows = self._take_fellows(task) if len(self._running) >= self.count - 1 else []
+        self._run(task, *fellows)
 
-    def _run(self, task: Task[Any]) -> None:
-        if not (task.set_running_or_notify_cancel() and task.work):
-            return
-        task.started = time.perf_counter()
+    def _take_fellows(self, first: Task[Any]) -> list[Task[Any]]:
+        """The waiting tasks that fit in its batch. None if all are its own call's, which other workers can spread."""
+        if not (own := first.shareable):
+            return []
+        fellows: list[tuple[float, int, Task[Any]]] = []
+        room = own.room - own.size
+        for entry in sorted(self._waiting):
+            other = entry[2].shareable
+            if other and other.key == own.key and other.size <= room and len(fellows) < MOST_SHARING - 1:
+                fellows.append(entry)
+                room -= other.size
+        if all(task.account is first.account for _, _, task in fellows):
+            return []
+        self._waiting = sorted(set(self._waiting) - set(fellows))
+        return [task for _, _, task in fellows]
+
+    def _run(self, *taken: Task[Any]) -> None:
+        tasks, started = [task for task in taken if task.set_running_or_notify_cancel()], time.perf_counter()
         with self._lock:
-            self._running.add(task)
-        try:
-            task.set_result(task.work())
-        except BaseException as failure:
-            task.set_exception(failure)
-        task.work, seconds = None, task.seconds_running
+            for task in tasks:
+                task.started = started
+            self._running.update(tasks[:1])
+        if len(shared := [task.shareable for task in tasks if task.shareable]) > 1:
+            with contextlib.suppress(Exception):  # then each runs alone, which shows whose failure it was
+                for task, result in zip(tasks, shared[0].run_together([each.part for each in shared]), strict=True):
+                    task.set_result(result)
+        for task in tasks:
+            task.finish()
+        seconds = time.perf_counter() - started
         with self._lock:
-            self._running.remove(task)
-            task.account.seconds += seconds
+            self._running.difference_update(tasks)
+            for task in tasks:
+                task.account.seconds += seconds / len(tasks)
             self.busy_seconds += seconds
 
 

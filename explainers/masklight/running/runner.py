@@ -12,10 +12,12 @@ from masklight.contract.inputs import InputSpec
 from masklight.core.arrays import Floats, Integers, shape_text
 from masklight.core.call import current_call, reserving
 from masklight.core.errors import EndpointUnavailable, ModelError
+from masklight.core.workers import Shareable
 from masklight.devices.failures import OutOfMemory
 from masklight.perturbations.masks import Masks
 from masklight.perturbations.renderer import Renderer, rendering_bytes
 from masklight.running.inputs import Inputs
+from masklight.running.sharing import Part, shareable
 
 Reader = Callable[[Floats], Floats]  # from a batch's outputs to what is kept of them
 Pass = tuple[Masks, Floats]  # masks, and the fill that shows where they hide the image
@@ -78,20 +80,21 @@ class Runner:
         images = sum(len(masks) for masks, _ in passes) - sum(skip)
         bytes_an_image = self.activation_bytes + rendering_bytes(image) + max(masks.extra_bytes for masks, _ in passes)
         batch_size = self._batch_size(network, images, bytes_an_image)
+        room = network.batch_size(image.size, bytes_an_image)
 
         def batches() -> Iterator[list[Piece]]:
             """A batch goes on into the next pass, unless that would make the model pad more, or wait twice."""
             batch: list[Piece] = []
-            room = batch_size
+            left = batch_size
             for (masks, fill), start in zip(passes, skip, strict=True):
                 renderer = Renderer(network.device, spec, masks, image, fill)
                 while start < len(masks):
-                    rows = np.arange(start, min(start + room, len(masks)))
+                    rows = np.arange(start, min(start + left, len(masks)))
                     batch.append((renderer, rows))
-                    start, room = start + len(rows), room - len(rows)
-                    if not room or network.fixed_batch or not network.shares_workers:
+                    start, left = start + len(rows), left - len(rows)
+                    if not left or network.fixed_batch or not network.shares_workers:
                         yield batch
-                        batch, room = [], batch_size
+                        batch, left = [], batch_size
             if batch:
                 yield batch
 
@@ -111,10 +114,13 @@ class Runner:
                 return read(np.concatenate(outputs)), forwards
             return forward(batch)
 
+        def sharing(batch: list[Piece]) -> Shareable | None:
+            return shareable(network, Part(self._call, *batch[0], read), image.shape, room) if len(batch) == 1 else None
+
         renderers = min(len(passes), (2 * workers.count + 1) * batch_size)  # each has a copy of the image
         batch_bytes = max(batch_size, network.fixed_batch or 1) * bytes_an_image if network.device.name == "cpu" else 0
         with reserving(renderers * (image.nbytes + 8 * image[0].size), [batch_bytes] * workers.count):
-            return self._gather(network, forward, batches(), images)
+            return self._gather(network, forward, batches(), images, sharing)
 
     def in_parallel[Item, Result](self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """On the model's workers."""
@@ -136,12 +142,17 @@ class Runner:
         return size
 
     def _gather[Item](
-        self, network: Network, forward: Callable[[Item], tuple[Floats, int]], batches: Iterable[Item], images: int
+        self,
+        network: Network,
+        forward: Callable[[Item], tuple[Floats, int]],
+        batches: Iterable[Item],
+        images: int,
+        sharing: Callable[[Item], Shareable | None] = lambda _: None,
     ) -> Floats:
         self.plan(images)
         results, started = [], time.perf_counter()
         with network.running():
-            for result, forwards in self._call.map(network.workers, forward, batches):
+            for result, forwards in self._call.map(network.workers, forward, batches, sharing):
                 results.append(result)
                 now = time.perf_counter()
                 self.count(len(result), forwards, now - started)
