@@ -1,4 +1,6 @@
 PYTHON ?= python$(shell cat .python-version)
+# Two of the other explainers hold SciPy and TensorFlow to releases for this one.
+PEERS_PYTHON ?= python3.11
 BIN := .venv/bin
 
 .PHONY: demo test lint torch stubs maps gpu-check
@@ -34,7 +36,7 @@ maps: torch .venv-peers/installed .venv-torch/installed
 	touch $@
 
 .venv-peers/installed: benchmarks/maps/requirements.txt
-	$(PYTHON) -m venv .venv-peers
+	$(PEERS_PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet --requirement $<
 	touch $@
 

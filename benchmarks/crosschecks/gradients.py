@@ -48,6 +48,14 @@ def of_zennit(network, image, target):
         return attributor(image, torch.eye(1000)[[target]])[1][0].sum(0).detach().numpy()
 
 
+def contrast_of_zennit(network, image, target):
+    own = of_zennit(network, image, target)
+    network.fc.weight.data.neg_()
+    dual = of_zennit(network, image, target)
+    network.fc.weight.data.neg_()
+    return own - dual
+
+
 def bare_passes(network, image, target, count):
     for _ in range(count):
         leaf = image.clone().requires_grad_()
@@ -66,7 +74,7 @@ def main(images, rounds):
     module = masklight.load(copy.deepcopy(network), size=(224, 224), channels="rgb")
     tensors = [inputs_of(graph, each).chip.tensor for each in data.photographs(images)]
     references = {name: functools.partial(of_captum, kind) for name, kind in CAPTUM.items()}
-    references |= {"excitation-backprop": of_zennit, "contrastive-excitation-backprop": None}
+    references |= {"excitation-backprop": of_zennit, "contrastive-excitation-backprop": contrast_of_zennit}
     references |= dict.fromkeys(["meaningful-perturbation", "extremal-perturbation"])
 
     rows, agreements = [], []
@@ -79,7 +87,7 @@ def main(images, rounds):
             with_graph.append(correlation(ours.saliency, theirs.saliency))
             with_peer += [correlation(ours.saliency, reference(network, image, ours.target))] if reference else []
         # Each call also scores the image itself, which a caller of the reference must do to know the class.
-        work = reference or functools.partial(bare_passes, count=options.get("iterations", 1))
+        work = reference or functools.partial(bare_passes, count=STEPS)
         tasks = {each: functools.partial(each.explain, tensor, **options) for each in (module, graph)}
         tasks["reference"] = lambda work=work, image=image: work(
             network, image, int(torch.no_grad()(network)(image).argmax())

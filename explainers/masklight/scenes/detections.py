@@ -27,7 +27,8 @@ def read_sites(path: Path, size: Size, grid: Callable[[], Grid], crs: str | None
     """`crs` is that of the file's coordinates, if the file doesn't say."""
     try:
         text = path.read_text(encoding="utf-8-sig")
-        marks = (read_geojson if text.lstrip().startswith(("{", "[")) else read_csv)(text, crs)
+        is_json = path.suffix.lower().endswith("json") or text.lstrip().startswith(("{", "["))
+        marks = (read_geojson if is_json else read_csv)(text, crs)
         located = [mark.points for mark in marks.all if mark.points is not None]
         pixels = iter(located if marks.crs is None or not located else _in_pixels(located, marks, grid(), size))
     except OSError as failure:
