@@ -60,28 +60,24 @@ class _Child:
         self.process = context.Process(target=serve, args=(settings, theirs), daemon=True)
         self.process.start()
         theirs.close()
-        self._lock, self._unanswered = threading.Lock(), 1
+        self._lock, self._is_up, self._unanswered = threading.Lock(), False, 0
 
     def wait_until_up(self) -> None:
-        with self._lock:
-            self.pipe.recv()
-            self._unanswered = 0
+        self.pipe.recv()
+        self._is_up = True
 
     def report(self, *, with_metrics: bool = False) -> Report:
         """While it loads its models it is alive, but not ready."""
-        if not self._lock.acquire(timeout=0.1 if self._unanswered else ANSWER_SECONDS):
+        if not self._is_up:
             return Report(self.process.is_alive(), False, [])
-        try:
+        with self._lock, contextlib.suppress(EOFError, OSError):
             self.pipe.send(with_metrics)
             self._unanswered += 1
             while self.pipe.poll(ANSWER_SECONDS):
-                report, self._unanswered = self.pipe.recv(), self._unanswered - 1
-                if not self._unanswered:  # the others were too late for earlier questions
-                    return report or Report(True, False, [])
-        except EOFError, OSError:
-            pass
-        finally:
-            self._lock.release()
+                report: Report = self.pipe.recv()
+                self._unanswered -= 1
+                if not self._unanswered:  # any before it came too late for their own questions
+                    return report
         return Report(False, False, [])
 
 

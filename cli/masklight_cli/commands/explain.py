@@ -13,7 +13,7 @@ OF_SCENES = (".tif", ".tiff", ".geojson")
 @call_options
 @click.option(
     "--method",
-    help="auto (the default), rise, c-rise, mfpp, fast-mfpp, d-rise, d-mfpp, occlusion, lime, or one of the CAMs.",
+    help="auto (the default), rise, c-rise, mfpp, fast-mfpp, d-rise, d-mfpp, occlusion, lime, or a white-box one.",
 )
 @click.option(
     "--out",

@@ -10,7 +10,6 @@ from masklight.core.arrays import Array
 from masklight.core.call import checkpoint, reserving
 from masklight.core.errors import InvalidInput
 from masklight.core.limits import Limits
-from masklight.images.box import within
 from masklight.images.formats.decoding import Stored, all_bytes
 from masklight_api import Box
 
@@ -35,13 +34,18 @@ def read_window(stored: Stored, page: Any, box: Box, limits: Limits) -> Array:
 
     content, window = all_bytes(stored), np.empty((planes, depth, *box.size, samples), layout.dtype)
     with reserving(prod(block) * samples * layout.bitspersample // 4):  # a tile may be far larger than the image
-        for place in itertools.product(range(planes), range(counts[1]), rows, columns):
+        for plane, layer, row, column in itertools.product(range(planes), range(counts[1]), rows, columns):
             checkpoint()
-            index = int(np.ravel_multi_index(place, counts))
-            values, (plane, layer, top, left, _), shape = layout.decode(_block(content, page, index), index, **tables)
-            held = Box(top, top + shape[1], left, left + shape[2])
-            into = window[plane, layer : layer + shape[0]][:, *within(held, box).slices]
-            into[:] = layout.nodata if values is None else values[: len(into), *within(box, held).slices]
+            index = ((plane * counts[1] + layer) * counts[2] + row) * counts[3] + column
+            values, _, shape = layout.decode(_block(content, page, index), index, **tables)
+            top, left = row * block[1] - box.row_start, column * block[2] - box.column_start  # in the window
+            into = window[plane, layer * block[0] :][
+                : shape[0], max(top, 0) : top + shape[1], max(left, 0) : left + shape[2]
+            ]
+            if values is None:
+                into[:] = layout.nodata
+            else:
+                into[:] = values[:, max(-top, 0) :, max(-left, 0) :][: len(into), : into.shape[1], : into.shape[2]]
     return window
 
 
