@@ -9,12 +9,11 @@ from masklight.core.arrays import Size
 from masklight.core.schema import Count
 from masklight.estimators.estimate import Estimate
 from masklight.methods.base import Maps, MaskingOptions
-from masklight.perturbations.fills import Fill
+from masklight.perturbations.fills import Fill, Sigma
 from masklight.running.inputs import Inputs
 from masklight.running.runner import Runner
 from masklight.running.subject import Subject
 
-Sigma = Annotated[float, Field(gt=0, le=100)]
 Grid = Annotated[int, Field(ge=2, le=128)]
 
 

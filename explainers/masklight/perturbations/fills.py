@@ -20,6 +20,7 @@ from masklight.perturbations.synthetic import cloud, ground
 
 Fill = Annotated[Literal["zero", "black", "blur", "speckle", "clutter", "ground", "cloud"], AnyCase]
 Seed = Annotated[int, Field(ge=0, lt=2**53)]  # exact in JSON
+Sigma = Annotated[float, Field(gt=0, le=100)]
 
 SYNTHETIC = {"ground": ground, "cloud": cloud}
 RANDOM_FILLS = ("speckle", "clutter", *SYNTHETIC)
@@ -35,7 +36,7 @@ class NoClutter(InvalidInput):
 
 class FillSettings(Schema):
     seed: Seed = 0
-    blur_sigma: Annotated[float, Field(gt=0, le=100)] = 5
+    blur_sigma: Sigma = 5
     noise: Annotated[Literal["gaussian", "exponential"], AnyCase] = "gaussian"
 
 

@@ -2,26 +2,23 @@
 
 import sys
 import warnings
-from math import prod
 from typing import Any
 
 import numpy as np
 from onnx import external_data_helper, helper
 
 from masklight.backends.onnx.black_box import OnnxBlackBox
-from masklight.backends.onnx.halves import WEIGHT_COPIES, extract, in_float32
+from masklight.backends.onnx.halves import copying_bytes, extract, in_float32
 from masklight.backends.onnx.layers import logits_of
 from masklight.backends.probing import probe_images, same_to_rounding
 from masklight.core.call import checkpoint, current_call, reserving
 from masklight.core.errors import InvalidInput
-from masklight.devices.graphs import constants
 
 TORCH_BYTES = 2**29  # that importing it takes
 
 
 def converted(black_box: OnnxBlackBox) -> Any:
-    weights = sum(prod(tensor.dims) for tensor in constants(black_box.model.graph).values())
-    with reserving(WEIGHT_COPIES * 4 * weights + TORCH_BYTES * ("torch" not in sys.modules)):
+    with reserving(copying_bytes(black_box) + TORCH_BYTES * ("torch" not in sys.modules)):
         import torch
         from onnx2pytorch import ConvertModel
 

@@ -37,10 +37,13 @@ def open_halves(black_box: OnnxBlackBox, cut: Cut) -> Halves:
     """Each pair holds a copy of the weights, so only a model's latest is kept."""
     halves = _latest.get(black_box)
     if halves is None or halves.cut != cut:
-        weights = sum(prod(tensor.dims) for tensor in constants(black_box.model.graph).values())
-        with reserving(WEIGHT_COPIES * 4 * weights):
+        with reserving(copying_bytes(black_box)):
             halves = _latest[black_box] = _split(black_box, cut)
     return halves
+
+
+def copying_bytes(black_box: OnnxBlackBox) -> int:
+    return WEIGHT_COPIES * 4 * sum(prod(tensor.dims) for tensor in constants(black_box.model.graph).values())
 
 
 def in_float32(black_box: OnnxBlackBox) -> tuple[onnx.ModelProto, InputSpec]:

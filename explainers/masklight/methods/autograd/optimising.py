@@ -11,6 +11,7 @@ from torch.nn import functional
 from masklight.core.arrays import Floats, Size
 from masklight.methods.autograd.passes import Passes, finite, logit_of
 from masklight.objectives.base import Objective
+from masklight.objectives.contrast import Contrast
 
 # Meaningful perturbation's weights: the paper's 1e-4 and 1e-2, for means rather than sums over its 28×28 cells.
 OF_AREA, OF_VARIATION, VARIATION_POWER, JITTER = 1e-4 * 28**2, 1e-2 * 28**2, 3, 4 / 224
@@ -79,7 +80,7 @@ def _enlarged(mask: Any, size: Size) -> Any:
 
 def _probability(target: Objective, logits: Any, *, exclusive: bool) -> Any:
     """Against a rival, the target's share of the two."""
-    if exclusive and len(logits) > 1 and not hasattr(target, "rival"):
+    if exclusive and len(logits) > 1 and not isinstance(target, Contrast):
         return logits.softmax(0)[list(target.classes)].sum()
     return logit_of(target, logits).sigmoid()
 
