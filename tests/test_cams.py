@@ -1,5 +1,7 @@
 """The CAM family, against derivatives worked out by the chain rule."""
 
+import importlib.util
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -11,7 +13,7 @@ from skimage.transform import resize
 import masklight
 from masklight import InvalidInput
 from tests import graphs
-from tests.helpers import CAMS, correlation, noise
+from tests.helpers import BY_AUTOGRAD, CAMS, correlation, noise
 
 IMAGE = noise(24, 32, 3)
 TENSOR = (IMAGE.transpose(2, 0, 1)[None] / 255).astype(np.float32)
@@ -94,5 +96,6 @@ def test_a_method_that_cannot_apply_says_why(load):
         load(graphs.cnn()).explain(IMAGE, method="cam")
     flat = load(graphs.affine(np.ones((2, 3, 24, 32)), [0, 1]))
     reasons = {info.name: info.unavailable for info in flat.info().methods if info.unavailable}
-    assert list(reasons) == ["d-rise", "d-mfpp", *CAMS]
+    lacking_torch = [] if importlib.util.find_spec("onnx2pytorch") else BY_AUTOGRAD
+    assert list(reasons) == ["d-rise", "d-mfpp", *CAMS, *lacking_torch]
     assert "no convolutional layer" in reasons["grad-cam"]
