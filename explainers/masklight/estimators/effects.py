@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from masklight.core.arrays import Floats, Integers
-from masklight.estimators.estimate import Estimate
+from masklight.estimators.estimate import Estimate, noise_share
 from masklight.estimators.regression import Ridge
 from masklight.images.filters import smoothed
 from masklight.images.scale import full_size
@@ -94,9 +94,10 @@ def spread_over(fragments: Superpixels, effects: Estimate, smoothing: float = 0,
 
     That `share` of the map is smoothed, by `smoothing` pixels.
     """
+    pixels = fragments.areas * fragments.labels.size
 
     def paint(figures: Floats) -> Floats:
-        blocks = (figures / (fragments.areas * fragments.labels.size)).astype(np.float32).take(fragments.coarse)
+        blocks = (figures / pixels).astype(np.float32).take(fragments.coarse)
         if share:  # not mirrored, which would pull peaks to the picture's edge
             blocks += share * (smoothed(blocks, smoothing, "constant") - blocks)
         return full_size(blocks, fragments.step, fragments.size)
@@ -107,4 +108,10 @@ def spread_over(fragments: Superpixels, effects: Estimate, smoothing: float = 0,
     variance, squared_bias = paint_squares(effects.variance), paint_squares(effects.squared_bias)
     painted = Estimate(paint(effects.values), variance, effects.level_variance, squared_bias)
     # Smoothing averages neighbours' errors as it does their values, which smoothing the deviations doesn't show.
-    return painted.with_noise_share(spread_over(fragments, effects).noise_share) if share else painted
+    return painted.with_noise_share(_unsmoothed_noise_share(effects, fragments.areas, pixels)) if share else painted
+
+
+def _unsmoothed_noise_share(effects: Estimate, areas: Floats, pixels: Floats) -> float:
+    density = effects.values / pixels
+    contrast = areas @ (density - areas @ density) ** 2
+    return noise_share(float(areas @ (effects.variance / pixels**2)) - effects.level_variance, float(contrast))

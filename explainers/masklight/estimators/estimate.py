@@ -10,6 +10,10 @@ from masklight.core.arrays import Floats, Integers
 STUDENT = 2.093 / 1.96  # a variance from 20 groups of masks is itself uncertain, so its 95% interval is this much wider
 
 
+def noise_share(noise: float, contrast: float) -> float:
+    return max(0, noise) / contrast if contrast else 1.0
+
+
 @dataclass(frozen=True)
 class Estimate:
     values: Floats
@@ -42,8 +46,7 @@ class Estimate:
     @property
     def noise_share(self) -> float:
         """The share of the map's contrast that is sampling noise. As a correlation does, it ignores the level."""
-        contrast = float(self.values.var())
-        return max(0, float(np.mean(self.variance)) - self.level_variance) / contrast if contrast else 1.0
+        return noise_share(float(np.mean(self.variance)) - self.level_variance, float(self.values.var()))
 
     def with_noise_share(self, share: float) -> Estimate:
         factor = share / (self.noise_share or 1)

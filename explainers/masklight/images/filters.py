@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from masklight.core.arrays import Floats
 
 LONGEST_MATRIX = 256  # pixels; a matrix's cost grows with the square of the side
+UNFILTERED = (1.0,)
 Mode = Literal["reflect", "constant"]
 
 
@@ -35,7 +36,9 @@ def smoothed_round_the_edges(plane: Floats, sigmas: Floats) -> Floats:
 
 def _down_columns(plane: Floats, weights: tuple[float, ...], mode: Mode) -> Floats:
     result: Floats
-    if len(plane) > LONGEST_MATRIX:
+    if weights == UNFILTERED:
+        result = plane
+    elif len(plane) > LONGEST_MATRIX:
         result = scipy.ndimage.correlate1d(plane, weights, axis=0, mode=mode)
     else:
         result = _matrix(weights, len(plane), mode) @ plane

@@ -80,25 +80,31 @@ def can_split(fragments: Superpixels) -> Booleans:
 
 def _cells(coordinates: Sequence[Array], count: int) -> Integers:
     """k-means, from centres as far apart as can be, so that each lone blob gets one."""
-    points = np.array(coordinates, np.float32)  # [axes, points], since sums along a short last axis are slow
+    points = np.array([*coordinates, np.ones(len(coordinates[0]))], np.float32)  # the ones add constants in a product
     stride = points.shape[1] // (POINTS_A_CELL * max(1, count)) | 1  # odd, or it might keep to a few columns
     sample = points[:, ::stride].copy()
+    terms, squares = _distance_terms(sample[:-1]), np.square(sample[:-1]).sum(axis=0)
     chosen, distances = [sample.shape[1] // 2], np.full(sample.shape[1], np.inf, np.float32)
     for _ in range(min(count, len(distances)) - 1):
-        np.minimum(distances, np.square(sample - sample[:, chosen[-1], None]).sum(axis=0), out=distances)
+        np.minimum(distances, terms[chosen[-1]] @ sample + squares, out=distances)
         chosen.append(int(distances.argmax()))
-    means = sample[:, chosen]
+    means = sample[:-1, chosen]
     for _ in range(ITERATIONS):
         checkpoint()
         cells = _nearest(sample, means)
         sizes = np.bincount(cells)
-        means = (np.array([np.bincount(cells, axis) for axis in sample]) / sizes.clip(1))[:, sizes > 0]
+        means = (np.array([np.bincount(cells, axis) for axis in sample[:-1]]) / sizes.clip(1))[:, sizes > 0]
     return _nearest(points, means)
 
 
-def _nearest(points: Floats, means: Floats) -> Integers:
-    """A point's own square adds the same to each of its distances, so it is left out."""
-    with_ones = np.concatenate([points, np.ones_like(points[:1])])
-    terms = np.concatenate([-2 * means, np.square(means).sum(axis=0, keepdims=True)], dtype=np.float32)
-    nearest: Integers = (with_ones.T @ terms).argmin(axis=1)
+def _distance_terms(centres: Floats) -> Floats:
+    """A row for each centre. Its product with a point is their squared distance, less the point's own square."""
+    return np.concatenate([-2 * centres, np.square(centres).sum(axis=0, keepdims=True)], dtype=np.float32).T
+
+
+def _nearest(points: Floats, centres: Floats) -> Integers:
+    """NumPy's `argmin` over so few centres takes several times as long."""
+    distances = _distance_terms(centres) @ points
+    countdown = np.arange(len(distances), 0, -1, dtype=np.uint16)[:, None]  # so that the first wins a tie
+    nearest: Integers = len(distances) - ((distances == distances.min(axis=0)) * countdown).max(axis=0).astype(int)
     return nearest

@@ -7,7 +7,7 @@ import numpy as np
 
 from masklight.core.arrays import Array, Booleans, Floats
 from masklight.core.call import checkpoint
-from masklight.images.filters import filtered, smoothed
+from masklight.images.filters import UNFILTERED, filtered, smoothed
 from masklight.images.morphology import blobs_of, by_a_diamond, grown
 from masklight.images.robust import median, median_and_spread
 from masklight.images.scale import block_means
@@ -17,7 +17,7 @@ SIDE = 100  # a picture of twice this side or more is surveyed at a smaller scal
 GRAIN, BLOB, TERRAIN = 1.0, 1.5, 6.0  # pixels of smoothing
 # In robust standard deviations: where a blob begins, what its pixels must add up to beyond that, and where a line does.
 BLOB_EDGE, BLOB_MASS, LINE_EDGE = 1.8, 10, 3.5
-ACROSS_A_LINE, ALONG_A_LINE, UNFILTERED = (-0.25, -0.25, 0, 0.5, 0.5, 0, -0.25, -0.25), (1 / 31,) * 31, (1.0,)
+ACROSS_A_LINE, ALONG_A_LINE = (-0.25, -0.25, 0, 0.5, 0.5, 0, -0.25, -0.25), (1 / 31,) * 31
 # If more of the pixels' spread survives smoothing, the picture has no one background. Colour is seldom radar.
 UNEVEN_IN_GREY, UNEVEN_IN_COLOUR = 0.55, 0.35
 LEAST_SPREAD = 0.01  # of the range, for a background without noise

@@ -196,7 +196,7 @@ def _fill(subject: Subject, options: AutoOptions) -> Floats:
 
 def _draw(seed: int, number: int, masks: int, shares: tuple[float, float], lean: Floats, mixing: Floats) -> Floats:
     """A round's masks. More of them begin with the same ones."""
-    share_rng, rng = np.random.default_rng([seed, 0, number]).spawn(2)
+    share_rng, rng = map(np.random.default_rng, np.random.SeedSequence([seed, 0, number]).spawn(2))
     steps = (np.arange(masks) % NECESSITY + share_rng.random(masks)) / NECESSITY
     return leaning_masks(rng, shares[0] + (shares[1] - shares[0]) * steps, lean, mixing)
 

@@ -6,6 +6,7 @@ from masklight.core.arrays import Booleans, Floats
 from masklight.core.call import checkpoint
 
 SWEEPS = 8  # at each scale
+CACHED_VALUES = 2**15  # so many are swept at a time, to stay in the processor's cache through all their sweeps
 
 
 def imputed(image: Floats, kept: Booleans) -> Floats:
@@ -18,43 +19,50 @@ def imputed(image: Floats, kept: Booleans) -> Floats:
 
 
 def _relaxed(sums: Floats, weights: Floats) -> Floats:
-    height, width = sums.shape[-2:]
-    known = sums / np.maximum(weights, 1e-9)
-    if height == width == 1:
-        return known
-    values = _relaxed(_halved(sums), _halved(weights)).repeat(2, axis=-2).repeat(2, axis=-1)[..., :height, :width]
-    hidden = weights == 0
-    return _swept(np.where(hidden, values, known), hidden, known)
+    """Overwrites `sums`."""
+    if sums.shape[-2:] == (1, 1):
+        return sums / np.maximum(weights, 1e-9)
+    coarse = _relaxed(_halved(sums), _halved(weights))
+    step = max(1, CACHED_VALUES // sums[0].size)
+    for start in range(0, len(sums), step):
+        masks = slice(start, start + step)
+        sums[masks] = _swept(coarse[masks], sums[masks], weights[masks])
+    return sums
 
 
 def _halved(planes: Floats) -> Floats:
     """The sums of 2×2 blocks."""
-    for _ in range(2):
-        even, odd = planes[..., ::2, :].copy(), planes[..., 1::2, :]
-        even[..., : odd.shape[-2], :] += odd
-        planes = even.swapaxes(-1, -2)
-    return planes
+    height, width = planes.shape[-2:]
+    rows = planes[..., ::2, :].copy()
+    rows[..., : height // 2, :] += planes[..., 1::2, :]
+    blocks = rows[..., ::2].copy()
+    blocks[..., : width // 2] += rows[..., 1::2]
+    return blocks
 
 
-def _swept(start: Floats, hidden: Booleans, known: Floats) -> Floats:
+def _swept(coarse: Floats, sums: Floats, weights: Floats) -> Floats:
     """Weights of 1, 2, 1 along each axis, so a diagonal neighbour counts half as much as a direct one.
 
     The planes lie framed in one long line, where each sum is a single pass over contiguous memory.
     """
-    row = start.shape[-1] + 2
-    values, shares, fixed = framed = np.zeros((3, *start.shape[:2], start.shape[2] + 2, row), np.float32)
-    for plane, inside in zip(framed, (start, hidden / np.float32(16), known), strict=True):
+    height, width = sums.shape[-2:]
+    row, hidden, known = width + 2, (weights == 0).astype(np.float32), sums / np.maximum(weights, 1e-9)
+    guess = coarse.repeat(2, axis=-1).repeat(2, axis=-2)[..., :height, :width]
+    values, shares, fixed = framed = np.zeros((3, *sums.shape[:2], height + 2, row), np.float32)
+    for plane, inside in zip(framed, (hidden * guess + known, hidden / 16, known), strict=True):
         plane[..., 1:-1, 1:-1] = inside
-    line, centres = values.reshape(-1), slice(row + 1, -row - 1)
-    spare = np.empty((2, len(line)), np.float32)
+    line = values.reshape(-1)
+    centres, shares, fixed = framed.reshape(3, -1)[:, row + 1 : -row - 1]
+    edges = [(values[..., 0], values[..., 1]), (values[..., -1], values[..., -2])]
+    edges += [(values[..., 0, :], values[..., 1, :]), (values[..., -1, :], values[..., -2, :])]
     for _ in range(SWEEPS):
         checkpoint()
-        values[..., 0], values[..., -1] = values[..., 1], values[..., -2]
-        values[..., 0, :], values[..., -1, :] = values[..., 1, :], values[..., -2, :]
-        sums = line
-        for turn, step in enumerate((1, 1, row, row)):
-            sums = np.add(sums[step:], sums[:-step], out=spare[turn % 2, : len(sums) - step])
-        sums *= shares.reshape(-1)[centres]
-        np.add(sums, fixed.reshape(-1)[centres], out=line[centres])
+        for frame, edge in edges:
+            frame[:] = edge
+        around = line
+        for step in (1, 1, row, row):
+            around = around[step:] + around[:-step]
+        around *= shares
+        np.add(around, fixed, out=centres)
     swept: Floats = values[..., 1:-1, 1:-1]
     return swept
