@@ -1,7 +1,8 @@
 """Check the CUDA path on a machine with a GPU, with no download and no test data, and write a table.
 
 It compares every method and every form of graph with the CPU, hammers the workers for maps that differ, and times the
-calls beside their bare forwards. It exits with 1 if CUDA doesn't run or a check fails.
+calls beside their bare forwards and the aims for an H100. For those aims, let it see one GPU. It exits with 1 if CUDA
+doesn't run or a check fails.
 """
 
 import functools
@@ -18,7 +19,8 @@ import onnxruntime as ort
 from tabulate import tabulate
 
 import masklight
-from benchmarks.support import data
+from benchmarks.gpu_targets import measure_targets
+from benchmarks.support import data, networks
 from benchmarks.support.resident import resident_forwards
 from benchmarks.support.timing import medians
 from masklight_cli.demo.samples import MODEL, sample_chips
@@ -33,20 +35,6 @@ MOST_DIFFERENCE = 1e-3  # of a map's peak; one stale batch moves it by far more
 
 def correlation(first, second):
     return np.corrcoef(first.ravel(), second.ravel())[0, 1]
-
-
-def deep_network(folder):
-    """Random weights, in a shape that is heavy enough to time: about 80 million multiplications a chip."""
-    rng, weights, body = np.random.default_rng(0), {}, []
-    for layer, (before, after, stride) in enumerate([(1, 32, 1), (32, 64, 2), (64, 64, 1), (64, 128, 2)]):
-        weights[f"w{layer}"] = rng.normal(0, np.sqrt(2 / (9 * before)), (after, before, 3, 3))
-        body.append(f"c{layer} = Conv<pads = [1, 1, 1, 1], strides = [{stride}, {stride}]>(x{layer}, w{layer})")
-        body.append(f"x{layer + 1} = Relu(c{layer})")
-    body.append("pooled = GlobalAveragePool(x4) flat = Flatten(pooled) y = MatMul(flat, dense)")
-    signature = "(float[N,1,64,64] x0) => (float[N,4] y)"
-    return graphs.save(
-        graphs.graph(signature, " ".join(body), dense=rng.normal(size=(128, 4)), **weights), folder / "deep.onnx"
-    )
 
 
 def methods_of(model):
@@ -124,11 +112,12 @@ def time_calls(model, image, rounds):
 
 
 @click.command(help=__doc__)
-@click.option("--device", default="cuda", help="cpu tries the script itself.")
+@click.option("--device", default="cuda", help="cpu, with --masks 0, tries the script itself.")
 @click.option("--seconds", default=45.0, help="How long to hammer.")
 @click.option("--rounds", default=3, help="Of each timing.")
+@click.option("--masks", default=4000, help="Of each call on ResNet-50. With 0, the aims aren't measured.")
 @click.option("--out", type=click.Path(path_type=Path), default=data.OUT / "gpu-check.md")
-def main(device, seconds, rounds, out):
+def main(device, seconds, rounds, masks, out):
     started, images = time.perf_counter(), [chip.pixels for chip in sample_chips()]
     try:
         tested, reference = (masklight.load(MODEL, device=name) for name in (device, "cpu"))
@@ -140,10 +129,11 @@ def main(device, seconds, rounds, out):
             *compare_forms(device, reference, images[0], Path(folder)),
             *hammer(tested, images, seconds),
         ]
-        times = []
-        for model in (tested, masklight.load(deep_network(Path(folder)), device=device)):
+        times, deep = [], masklight.load(graphs.save(networks.for_chips(), Path(folder, "deep.onnx")), device=device)
+        for model in (tested, deep):
             rows, padding = time_calls(model, images[0], rounds)
             times, checks = times + rows, checks + padding
+        targets = measure_targets(networks.resnet50(), deep, images[0], Path(folder), masks, rounds) if masks else []
 
     table = functools.partial(tabulate, tablefmt="github", disable_numparse=True)
     failed = sum(not passed for _, _, passed in checks)
@@ -153,6 +143,7 @@ def main(device, seconds, rounds, out):
             [[name, found, "yes" if passed else "NO"] for name, found, passed in checks], ["check", "found", "passed"]
         ),
         table(times, ["model", "call", "images", "with padding", "ms", "× bare forwards"]),
+        table(targets, ["", "measured", "aim on an H100"]),
         f"{failed} of {len(checks)} checks failed, in {time.perf_counter() - started:.0f} s",
     ]
     out.parent.mkdir(parents=True, exist_ok=True)

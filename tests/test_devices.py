@@ -1,6 +1,7 @@
 """The CUDA path. Tests that need a GPU skip without one; its batch shapes are also run on the CPU."""
 
 import ctypes
+import math
 import subprocess
 import sys
 import time
@@ -13,6 +14,8 @@ import onnxruntime as ort
 import pytest
 
 import masklight
+from benchmarks import gpu_targets
+from benchmarks.support import networks
 from masklight import DeviceError, ModelError
 from masklight.backends.onnx.backend import load_graph
 from masklight.backends.onnx.reduction import in_float16
@@ -170,10 +173,27 @@ def test_a_batch_that_runs_out_of_memory_is_halved_for_good(load, monkeypatch):
 
 
 def test_the_gpu_check_passes_on_the_cpu_and_fails_where_cuda_is_missing(tmp_path):
-    check = [sys.executable, "-m", "benchmarks.gpu_check", "--seconds=1", "--rounds=1", f"--out={tmp_path}/table.md"]
+    check = [sys.executable, "-m", "benchmarks.gpu_check", "--seconds=1", "--rounds=1", "--masks=0"]
+    check.append(f"--out={tmp_path}/table.md")
     subprocess.run([*check, "--device=cpu"], check=True, cwd=Path(__file__).parents[1])
     assert "0 of 31 checks failed" in (tmp_path / "table.md").read_text()
     assert subprocess.run(check, cwd=Path(__file__).parents[1]).returncode == (0 if HAS_GPU else 1)
+
+
+def test_the_aims_for_a_gpu_are_measured_through_the_sdk(simulated, tank, tmp_path, monkeypatch):
+    monkeypatch.setattr(gpu_targets, "pytorch_rise", lambda *_: None)
+    layers = networks.Layers()
+    small = layers.classifier("3,32,32", layers.rectified("x0", 3, 8, 3), 8, 10)
+    load, pytorch, mfpp, c_rise = (
+        row[1] for row in gpu_targets.measure_targets(small, simulated, tank.pixels, tmp_path, 50, 1)
+    )
+    assert pytorch == "needs the extra [torch]"
+    assert all(math.isfinite(float(figure)) for figure in (load, mfpp, c_rise))
+
+
+def test_the_resnet_that_is_timed_has_the_weights_of_a_resnet50():
+    weights = sum(math.prod(each.dims) for each in networks.resnet50().graph.initializer)
+    assert weights == 25_557_032 - 26_560 - 1000  # torchvision's, less the batch norms' scales and the last bias
 
 
 @needs_gpu

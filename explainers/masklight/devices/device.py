@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-import joblib
+import loky
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -133,7 +133,7 @@ class Device:
 def open_device(choice: str) -> Device:
     """The device for `auto`, `cpu` or `cuda`. All models share it, and so its workers."""
     if choice == "cpu":
-        return Device("cpu", joblib.cpu_count())  # honours the cgroup quota and the affinity mask
+        return Device("cpu", loky.cpu_count())  # honours the cgroup quota and the affinity mask
     if choice == "cuda":
         return _open_cuda()
     if choice != "auto":
