@@ -4,10 +4,10 @@ from typing import Annotated, Self
 
 from pydantic import Field
 
-from masklight.backends.differentiable import differentiable
 from masklight.core.arrays import Size
 from masklight.core.schema import Count
 from masklight.estimators.estimate import Estimate
+from masklight.methods.backprop import passes_of
 from masklight.methods.base import Maps, MaskingOptions
 from masklight.perturbations.fills import Fill, Sigma
 from masklight.running.inputs import Inputs
@@ -52,22 +52,18 @@ class ExtremalOptions(DescentOptions):
 
 
 def meaningful_perturbation(subject: Subject, options: MeaningfulOptions, runner: Runner) -> Maps:
-    model = differentiable(subject.black_box)
+    passes, exclusive = passes_of(subject, runner), subject.black_box.output.exclusive
     from masklight.methods.autograd.optimising import meaningful
-    from masklight.methods.autograd.passes import Passes
 
     runner.plan(options.iterations * subject.target_count)
-    passes, exclusive = Passes(subject, runner, model), subject.black_box.output.exclusive
     settings = (subject.fills.one(options.fill, options), options.cells(subject.size), options.iterations, options.seed)
     return Maps([Estimate(meaningful(passes, each, *settings, exclusive=exclusive)) for each in subject.targets])
 
 
 def extremal_perturbation(subject: Subject, options: ExtremalOptions, runner: Runner) -> Maps:
-    model = differentiable(subject.black_box)
+    passes = passes_of(subject, runner)
     from masklight.methods.autograd.optimising import extremal
-    from masklight.methods.autograd.passes import Passes
 
     runner.plan(options.iterations * subject.target_count)
-    passes = Passes(subject, runner, model)
     settings = (subject.fills.one(options.fill, options), options.cells(subject.size), options.iterations, options.area)
     return Maps([Estimate(extremal(passes, each, *settings)) for each in subject.targets])
