@@ -63,7 +63,8 @@ class Network(ABC):
         return self.workers is self.device.workers
 
     def usual_batch_size(self, values_an_image: int) -> int:
-        return self.device.batch_size(values_an_image)
+        """Twice the device's where no other call waits behind it, which halves the work between batches."""
+        return self.device.batch_size(values_an_image) * (2 if self.shares_workers and self.workers.inline else 1)
 
     def batch_size(self, values_an_image: int, bytes_an_image: int) -> int:
         fitting = self.device.batch_memory // bytes_an_image

@@ -91,7 +91,7 @@ class Workers:
     def __init__(self, count: int, cards: int = 1, *, inline: bool = False) -> None:
         """`inline` runs each batch at once, in the thread that submits it."""
         self.count = count
-        self._inline = inline
+        self.inline = inline
         self._cards = cards
         self.busy_seconds = 0.0
         self.start()
@@ -109,7 +109,7 @@ class Workers:
     def share_among(self, processes: int, *, may_be_inline: bool = False) -> None:
         """For a new child process, which has only its share of the cores."""
         self.count = -(-self.count // processes)
-        self._inline = may_be_inline and self.count == 1
+        self.inline = may_be_inline and self.count == 1
         self.start()
 
     @property
@@ -126,7 +126,7 @@ class Workers:
         self, work: Callable[[], Result], account: Account, model: str = "", shareable: Shareable | None = None
     ) -> Task[Result]:
         task = Task(work, account, model, shareable)
-        if self._inline:
+        if self.inline:
             self._run(task)
             return task
         turn = time.monotonic() + min(account.seconds, LONGEST_HANDICAP)
