@@ -86,3 +86,13 @@ def test_a_server_and_inspect_report_the_precision(start_server, tank, tmp_path)
     with Client(start_server(tmp_path).address) as client:
         assert client.explain("quick", tank.pixels).provenance.precision == "int8"
     assert "precision: its log-odds under masks are off by" in command(["inspect", str(path)])
+
+
+@pytest.mark.parametrize(
+    ("eight_bits", "seven_bits", "taken"),
+    [((0.06, 0.01), (0.02, 0.01), "2.0%"), ((0.01, 0.01), (0.02, 0.01), "1.0%"), ((0.01, 0.2), (0.02, 0.01), "2.0%")],
+)
+def test_the_truer_of_the_int8_forms_that_pass_is_taken(eight_bits, seven_bits, taken, samples, load, monkeypatch):
+    disagreements = iter([eight_bits, seven_bits])
+    monkeypatch.setattr("masklight.backends.onnx.precision._disagreement", lambda *_: next(disagreements))
+    assert f"off by {taken}" in load(graphs.cnn(), asking("int8")).black_box.reasons["precision"]

@@ -38,16 +38,21 @@ def at_asked_precision(full: OnnxBlackBox) -> OnnxBlackBox:
         raise ModelError("precision: only a classifier's can be checked; export the detector at that precision")
     paths = _calibration_files(full)
     chips = [_read_chip(full, path) for path in paths]
-    for reduced, error, shift in _attempts(full, precision, chips):
-        if reduced.precision != precision:
-            raise ModelError(f"precision: {full.name} has no operator that can be made {precision}; leave the key out")
-        found = f"its log-odds under masks are off by {error:.1%} of their spread, and its scores by {shift:.3f}"
-        if error <= LARGEST_ERROR and shift <= LARGEST_SHIFT:
-            digests = tuple(hashlib.sha256(path.read_bytes()).hexdigest() for path in paths if precision == "int8")
-            reasons = full.reasons | {"precision": found}
-            return replace(reduced, files=(*full.files, *paths), reasons=reasons, calibration_digests=digests)
-    allowed = f"{LARGEST_ERROR:.0%} and {LARGEST_SHIFT} are allowed"
-    raise ModelError(f"precision: in {precision}, {full.name} is another model: {found}, where {allowed}")
+    attempts = _attempts(full, precision, chips)
+    reduced, error, shift = min(attempts, key=lambda attempt: (not _passes(*attempt[1:]), attempt[1]))
+    if reduced.precision != precision:
+        raise ModelError(f"precision: {full.name} has no operator that can be made {precision}; leave the key out")
+    found = f"its log-odds under masks are off by {error:.1%} of their spread, and its scores by {shift:.3f}"
+    if not _passes(error, shift):
+        allowed = f"{LARGEST_ERROR:.0%} and {LARGEST_SHIFT} are allowed"
+        raise ModelError(f"precision: in {precision}, {full.name} is another model: {found}, where {allowed}")
+    digests = tuple(hashlib.sha256(path.read_bytes()).hexdigest() for path in paths if precision == "int8")
+    reasons = full.reasons | {"precision": found}
+    return replace(reduced, files=(*full.files, *paths), reasons=reasons, calibration_digests=digests)
+
+
+def _passes(error: float, shift: float) -> bool:
+    return error <= LARGEST_ERROR and shift <= LARGEST_SHIFT
 
 
 def _attempts(full: OnnxBlackBox, precision: str, chips: list[Chip]) -> Iterator[tuple[OnnxBlackBox, float, float]]:
