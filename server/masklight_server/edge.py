@@ -110,7 +110,8 @@ class Edge:
     def _receive(self, rpc: str, messages: Iterator[bytes], context: grpc.ServicerContext, job: Job) -> tuple[Any, int]:
         with self._callers.waiting(job, context, receiving=True):
             content = next(messages, None)
-        if content is None:  # gRPC may end the stream of a cancelled call before it marks the call as cancelled
+        # gRPC may end the stream of a cancelled call before it marks the call as cancelled.
+        if content is None or job.cancelled:
             raise masklight.Cancelled("the call ended before its request came")
         with job.reserving(len(content)):
             return parse_request(rpc, content), len(content)

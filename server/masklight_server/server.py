@@ -153,7 +153,7 @@ class Server:
             raise MasklightError(f"can't listen on {address}; if it is in use, change --port") from None
 
     def _watch_memory(self) -> None:
-        uploads = UploadWatch(self._callers, self._memory, self._largest_message)
+        uploads = UploadWatch(self._callers, self._memory, self._largest_message, self._settings.max_queued_bytes)
         while not self._stopped.wait(MEMORY_WATCH_SECONDS):
             uploads.check()
             self._callers.free_side_services(THREADS)
