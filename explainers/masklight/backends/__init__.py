@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 from masklight.backends import function, torch
 from masklight.backends.black_box import BlackBox
-from masklight.backends.onnx import backend as onnx
-from masklight.backends.remote import backend as remote
+from masklight.backends.onnx import backend as onnx_backend
+from masklight.backends.remote import backend as remote_backend
 from masklight.core.errors import ModelError
 
 
@@ -17,7 +17,8 @@ class Backend(Protocol):
         """`keywords` are keys of the contract."""
 
 
-BACKENDS: list[Backend] = [remote, onnx, torch, function]  # the first that accepts a source loads it
+# The first that accepts a source loads it.
+BACKENDS: list[Backend] = [remote_backend, onnx_backend, torch, function]
 
 
 def load_black_box(source: object, keywords: Mapping[str, Any], device: str) -> BlackBox:
