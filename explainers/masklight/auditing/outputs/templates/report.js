@@ -41,16 +41,17 @@ function setUpGallery(gallery) {
 
   const property = (control) => (control.type === "checkbox" ? "checked" : "value");
 
+  const chosen = (most) => ({ most, ...Object.fromEntries(controls.map((each) => [each.id, each[property(each)]])) });
+
   // The history keeps the choice, so that the menus and the gallery come back together after Back.
   function choose(most) {
-    const choice = { most, ...Object.fromEntries(controls.map((each) => [each.id, each[property(each)]])) };
-    show(choice);
-    history.replaceState(choice, "");
+    show(chosen(most));
+    history.replaceState(chosen(most), "");
   }
 
   function restore() {
     if (history.state) for (const each of controls) each[property(each)] = history.state[each.id] ?? "";
-    choose(history.state?.most ?? PAGE);
+    show(chosen(history.state?.most ?? PAGE));
   }
 
   byId("controls").oninput = () => choose(PAGE);
