@@ -25,16 +25,12 @@ from benchmarks.support.resident import resident_forwards
 from benchmarks.support.timing import medians
 from masklight_cli.demo.samples import MODEL, sample_chips
 from tests import graphs
-from tests.helpers import FOR_CLASSIFIERS
+from tests.helpers import FOR_CLASSIFIERS, correlation
 
 LEAST_CORRELATION, LEAST_WHEN_ROUNDED = 0.999, 0.99
 MOST_PADDING = 1.15
 CALLERS = 8
 MOST_DIFFERENCE = 1e-3  # of a map's peak; one stale batch moves it by far more
-
-
-def correlation(first, second):
-    return np.corrcoef(first.ravel(), second.ravel())[0, 1]
 
 
 def methods_of(model):

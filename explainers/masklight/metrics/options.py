@@ -7,7 +7,7 @@ from pydantic import Field
 
 from masklight.core.arrays import Floats, Integers, ascending_order
 from masklight.core.schema import AnyCase, Count, OneOrMany, Schema
-from masklight.perturbations.fills import Fill, FillSettings, Seed
+from masklight.perturbations.fills import Fill, FillSettings, Seed, Sigma
 
 MetricName = Literal["insertion-deletion", "conservation-occlusion", "location", "ablation", "neutral"]
 Metric = Annotated[MetricName, AnyCase]
@@ -29,7 +29,7 @@ class MetricOptions(Schema):
     tolerance: Annotated[float, Field(ge=0)] = 0
     select: Annotated[tuple[str, ...], OneOrMany] = ()
     baselines: bool = False
-    metric_blur_sigma: Annotated[float, Field(gt=0, le=100)] = 5
+    metric_blur_sigma: Sigma = 5
     metric_noise: Annotated[Literal["gaussian", "exponential"], AnyCase] = "gaussian"
     seed: Seed = 0
 
